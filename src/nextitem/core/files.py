@@ -1,0 +1,41 @@
+"""Atomic writes."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nextitem.core.errors import NextItemError
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuses a bad destination before hours are spent on what is to go there."""
+    path = Path(path)
+    if path.is_dir():
+        raise NextItemError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if not path.parent.is_dir():
+        raise NextItemError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
+    if not os.access(path.parent, os.W_OK):
+        raise NextItemError(f"Cannot write {path}: you may not write to {path.parent}. Choose another folder.")
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a temporary path, which replaces `path` only when the block ends well and its bytes are on disk."""
+    check_writable(path)
+    destination = Path(path).resolve()
+    temporary = destination.with_name(f".{uuid.uuid4().hex[:8]}.{destination.name}")
+    try:
+        temporary.touch()
+        # A library may replace the temporary file with a private one of its own.
+        mode = (destination if destination.exists() else temporary).stat().st_mode
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.chmod(mode)
+        temporary.replace(destination)
+    except OSError as error:
+        raise NextItemError(f"Cannot write {path}: {error.strerror or error}. Any earlier file is intact.") from error
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,122 @@
+"""An event log once it has been read: sessions, and the ids that their indices stand for."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nextitem.core.catalogue import Catalogue
+from nextitem.core.ragged import row_of
+from nextitem.core.scorer import Sizes
+from nextitem.core.sessions import Sessions
+from nextitem.core.vocabulary import UNKNOWN, Vocabulary
+
+
+class Ids(NamedTuple):
+    items: Vocabulary
+    users: Vocabulary = Vocabulary()
+    event_types: Vocabulary = Vocabulary()
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(*map(len, self))
+
+    def extended(self, other: "Ids") -> "Ids":
+        return Ids(*(ours.extended(theirs.ids) for ours, theirs in zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Sessions are ordered by their start, none is empty, and every id in `ids` occurs in them.
+
+    Vocabularies list ids in their order of first appearance in `sessions`, so nothing depends on how an id is spelled.
+    """
+
+    sessions: Sessions
+    ids: Ids
+    session_ids: np.ndarray  # [sessions] str objects; two users may each have a session of one name
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    layout: dict[str, Any] = field(default_factory=dict)  # JSON: how it was read, which a model remembers
+    dropped: dict[str, int] = field(default_factory=dict)  # rows by reason
+    messages: tuple[str, ...] = ()  # what the user should be told about the reading
+
+    def __repr__(self) -> str:
+        sizes = self.ids.sizes
+        return (
+            f"Log({len(self.sessions.items):,} events, {len(self.sessions):,} sessions, "
+            f"{sizes.items:,} items, {sizes.users:,} users)"
+        )
+
+    def sessions_in(self, ids: Ids) -> Sessions:
+        """The sessions with the indices of other vocabularies, usually a model's."""
+        if ids is self.ids:
+            return self.sessions
+        items, users, event_types = (theirs.encode(ours.ids) for ours, theirs in zip(self.ids, ids, strict=True))
+        return _renumbered(self.sessions, items, users, event_types)
+
+    def grown_from(self, ids: Ids) -> Self:
+        """The same log under vocabularies that begin with `ids`, all of which must occur in it."""
+        grown = ids.extended(self.ids)
+        catalogue = self.catalogue.take(self.ids.items.encode(grown.items.ids))
+        return replace(self, sessions=self.sessions_in(grown), ids=grown, catalogue=catalogue)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """A log of the sessions numbered `rows`, which knows only their ids."""
+        return self._compacted(self.sessions.take(rows), self.session_ids[rows])
+
+    def keep_events(self, kept: np.ndarray) -> Self:
+        """A log of the events where `kept` is true, which knows only their ids."""
+        sessions = self.sessions.keep_events(kept)
+        rows = np.flatnonzero(sessions.lengths)
+        return self._compacted(sessions.take(rows), self.session_ids[rows])
+
+    def fingerprints(self) -> np.ndarray:
+        """[sessions] uint64 hashes of each session's id and item ids, equal for the same session in any log."""
+        offsets = self.sessions.offsets
+        rows = row_of(offsets)
+        places = (np.arange(len(rows)) - offsets[rows]).astype(np.uint64)
+        events = _mix(_hash_texts(self.ids.items.ids)[self.sessions.items] + places)
+        return _mix(np.add.reduceat(events, offsets[:-1]) + _hash_texts(self.session_ids.tolist()))
+
+    def _compacted(self, sessions: Sessions, session_ids: np.ndarray) -> Self:
+        columns = (sessions.items, sessions.users, sessions.event_types)
+        used = [_in_order_of_appearance(column, len(ids)) for column, ids in zip(columns, self.ids, strict=True)]
+        ids = Ids(*(Vocabulary(vocabulary.decode(kept)) for vocabulary, kept in zip(self.ids, used, strict=True)))
+        return replace(
+            self,
+            sessions=replace(self, sessions=sessions).sessions_in(ids),
+            ids=ids,
+            session_ids=session_ids,
+            catalogue=self.catalogue.take(used[0]),
+        )
+
+
+def _renumbered(sessions: Sessions, items: np.ndarray, users: np.ndarray, event_types: np.ndarray) -> Sessions:
+    def lookup(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return np.append(table, np.int32(UNKNOWN))[indices]  # UNKNOWN is −1, so it finds itself at the end
+
+    types = None if sessions.event_types is None else lookup(event_types, sessions.event_types)
+    return replace(
+        sessions, items=lookup(items, sessions.items), users=lookup(users, sessions.users), event_types=types
+    )
+
+
+def _in_order_of_appearance(indices: np.ndarray | None, size: int) -> np.ndarray:
+    if indices is None:
+        return np.empty(0, np.int64)
+    first = np.full(size + 1, len(indices))  # the extra entry takes UNKNOWN
+    np.minimum.at(first, indices, np.arange(len(indices)))
+    used = np.flatnonzero(first[:-1] < len(indices))
+    return used[np.argsort(first[used])]
+
+
+def _hash_texts(texts: list[str]) -> np.ndarray:
+    return _mix(np.fromiter(map(zlib.crc32, map(str.encode, texts)), np.uint64, len(texts)))
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finaliser. Model files store its results, so it must never change."""
+    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> 31)

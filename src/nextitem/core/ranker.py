@@ -1,0 +1,87 @@
+"""From prefixes to full lists: a scorer, the rules, and popular items where the scorer has nothing to say."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from nextitem.core.ranking import Allowed, Ranking, is_allowed, tie_order
+from nextitem.core.scorer import Scorer
+from nextitem.core.sessions import Prefixes
+from nextitem.core.vocabulary import UNKNOWN
+
+FALLBACK = "popular"
+_BATCH_ROWS = 2048
+_BATCH_ENTRIES = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """What a request may be answered with."""
+
+    exclude_seen: bool = False
+    mask: np.ndarray | None = None  # [items] bool
+
+
+class Answers(NamedTuple):
+    items: np.ndarray  # [rows, k] int32, ending in UNKNOWN only when fewer than k items qualify
+    scores: np.ndarray  # [rows, k] float32
+    fell_back: np.ndarray  # [rows] whether the scorer gave nothing, so that the row holds only popular items
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """The one path that validation, evaluation and serving all take."""
+
+    scorer: Scorer
+    item_counts: np.ndarray  # [items] training events
+    keep_reloads: bool
+
+    @cached_property
+    def _popular(self) -> tuple[np.ndarray, np.ndarray]:
+        shares = (self.item_counts / self.item_counts.sum()).astype(np.float32)
+        order = np.lexsort((tie_order.py_func(np.arange(len(shares))), -shares))  # type: ignore[arg-type]
+        return order.astype(np.int32), shares
+
+    def rank(self, prefixes: Prefixes, k: int, rules: Rules) -> Answers:
+        offsets, positions = prefixes.latest(None if rules.exclude_seen else 0 if self.keep_reloads else 1)
+        mask = np.empty(0, bool) if rules.mask is None else rules.mask
+        allowed = Allowed(mask, offsets, prefixes.sessions.items[positions])
+        queries = prefixes.queries(self.scorer.config.max_length)
+        best = self.scorer.top_k(queries, min(k, len(self.item_counts)), allowed)
+        fell_back = best.items[:, 0] == UNKNOWN
+        if best.items[:, -1].min() == UNKNOWN:
+            _fill(best, allowed, *self._popular)
+        return Answers(best.items, best.scores, fell_back)
+
+    def rank_in_batches(self, prefixes: Prefixes, k: int, rules: Rules) -> Iterator[tuple[slice, Answers]]:
+        """`rank` in flat memory, however many and long the prefixes are."""
+        longest = int((prefixes.ends - prefixes.starts).max(initial=1)) if rules.exclude_seen else 1
+        rows = max(1, min(_BATCH_ROWS, _BATCH_ENTRIES // max(min(k, len(self.item_counts)), longest)))
+        for start in range(0, len(prefixes), rows):
+            batch = slice(start, start + rows)
+            yield batch, self.rank(prefixes[batch], k, rules)
+
+
+@njit(cache=True, nogil=True)
+def _fill(best: Ranking, allowed: Allowed, popular: np.ndarray, shares: np.ndarray) -> None:
+    """Completes short rows with popular items, scored by their share of events and below every item of the scorer."""
+    k = best.items.shape[1]
+    for row in range(len(best.items)):
+        scored = 0
+        while scored < k and best.items[row, scored] != UNKNOWN:
+            scored += 1
+        floor = min(best.scores[row, scored - 1], 0.0) - 1.0 if scored else 0.0
+        filled = scored
+        for item in popular:
+            if filled == k:
+                break
+            listed = False
+            for place in range(scored):
+                listed |= best.items[row, place] == item
+            if not listed and is_allowed(allowed, row, item):
+                best.items[row, filled], best.scores[row, filled] = item, floor + shares[item]
+                filled += 1

@@ -1,0 +1,103 @@
+"""What every model is: something that fitting returns, that scores items and that turns into arrays and back."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from nextitem.core.progress import Progress
+from nextitem.core.ranking import Allowed, Ranking
+from nextitem.core.sessions import Cases, Queries, Sessions
+from nextitem.core.settings import Settings
+
+
+class ModelConfig(Settings):
+    max_length: int = Field(50, ge=1, le=10_000)
+    """How many of a session's latest events the model sees."""
+
+
+class Sizes(NamedTuple):
+    """How many ids of each kind a model knows."""
+
+    items: int
+    users: int = 0
+    event_types: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """Sessions to learn from, oldest first, and optionally later cases on which to stop and to choose."""
+
+    sessions: Sessions
+    sizes: Sizes
+    keep_reloads: bool = False
+    validation: Cases | None = None
+
+    @cached_property
+    def item_counts(self) -> np.ndarray:
+        return np.bincount(self.sessions.items, minlength=self.sizes.items)
+
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases.of(self.sessions, self.keep_reloads)
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to fit, as opposed to what."""
+
+    seed: int = 0
+    device: str = "auto"
+    progress: Progress = field(default_factory=Progress)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A model as plain data: JSON values, arrays and, by name, the states of the parts that it nests."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    parts: dict[str, "State"] = field(default_factory=dict)
+
+
+class Scorer(ABC):
+    """A fitted model. It works on indices and knows nothing of ids, fallbacks or reloads.
+
+    Its methods may be called from several threads at once, and its arrays may be read-only maps of a model file.
+    A query's scores never depend on the other queries of its batch.
+    """
+
+    Config: ClassVar[type[ModelConfig]] = ModelConfig
+    config: ModelConfig
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: TrainingData, config: Any, run: Run) -> Self: ...
+
+    def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
+        """A scorer for `data`, whose first `known_sessions` this one has learned. The vocabularies may have grown."""
+        return self.fit(data, self.config, run)
+
+    @abstractmethod
+    def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
+        """The best allowed items. Rows may be short: a sparse model lists only the items that it has evidence for."""
+
+    @abstractmethod
+    def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
+        """Scores [rows, c] float32 for `candidates` [rows, c], as `top_k` would give them; 0 without evidence."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """Everything but the config that `restore` needs."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, state: State, config: Any) -> Self: ...
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """JSON facts about how fitting went, such as the learning curve and what was chosen on validation data."""
+        return {}

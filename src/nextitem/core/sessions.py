@@ -1,0 +1,162 @@
+"""Sessions as flat arrays, and prefixes as positions in them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
+from nextitem.core.vocabulary import UNKNOWN
+
+MICROSECONDS_A_DAY = 86_400_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sessions:
+    """Session s is `items[offsets[s]:offsets[s + 1]]`, oldest event first. A log lists its sessions by start time.
+
+    Indices refer to a model's or a log's vocabularies, and are UNKNOWN where those lack the id.
+    """
+
+    offsets: np.ndarray  # [sessions + 1] int64
+    items: np.ndarray  # [events] int32
+    users: np.ndarray  # [sessions] int32
+    times: np.ndarray | None = None  # [events] int64 microseconds since 1970, UTC
+    event_types: np.ndarray | None = None  # [events] int32
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return lengths_of(self.offsets)
+
+    def take(self, rows: np.ndarray) -> "Sessions":
+        """The sessions numbered `rows`, in that order."""
+        offsets, positions = spans(self.offsets[rows], self.offsets[rows + 1])
+        return Sessions(offsets, users=self.users[rows], **self._events_at(positions))
+
+    def keep_events(self, kept: np.ndarray) -> "Sessions":
+        """The same sessions with only the events where `kept` is true. Some may be left empty."""
+        return Sessions(offsets_of(kept)[self.offsets], users=self.users, **self._events_at(kept))
+
+    def reloads(self) -> np.ndarray:
+        """[events] whether each event is on the same item as the one before it in its session."""
+        same = np.zeros(len(self.items), bool)
+        same[1:] = self.items[1:] == self.items[:-1]
+        same[self.offsets[:-1][self.lengths > 0]] = False
+        return same
+
+    def repeats(self) -> np.ndarray:
+        """[events] whether each event's item occurred earlier in its session."""
+        keys = row_of(self.offsets) * (int(self.items.max(initial=0)) + 1) + self.items
+        repeated = np.ones(len(keys), bool)
+        repeated[np.unique(keys, return_index=True)[1]] = False
+        return repeated
+
+    def target_positions(self, keep_reloads: bool) -> np.ndarray:
+        """The positions of the events that are to be predicted: all but each session's first, less the reloads."""
+        is_target = np.ones(len(self.items), bool) if keep_reloads else ~self.reloads()
+        is_target[self.offsets[:-1][self.lengths > 0]] = False
+        return np.flatnonzero(is_target)
+
+    def before(self, positions: np.ndarray) -> "Prefixes":
+        """For each event position, the events of its session that come before it."""
+        return Prefixes(self, np.searchsorted(self.offsets, positions, side="right") - 1, positions)
+
+    def whole(self) -> "Prefixes":
+        """Each session up to and including its last event."""
+        return Prefixes(self, np.arange(len(self)), self.offsets[1:])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: array for field in fields(self) if (array := getattr(self, field.name)) is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(**{field.name: arrays[field.name] for field in fields(cls) if field.name in arrays})
+
+    def _events_at(self, positions: np.ndarray) -> dict[str, Any]:
+        return {
+            "items": self.items[positions],
+            "times": None if self.times is None else self.times[positions],
+            "event_types": None if self.event_types is None else self.event_types[positions],
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Queries(Sessions):
+    """What is known at prediction time, one row a request: a copy that holds no target and no unknown item.
+
+    A row is empty when the model knows none of its items. The time of asking is that of the prefix's latest event,
+    because the time of the next one would give part of the answer away.
+    """
+
+    started_at: np.ndarray | None = None  # [rows] when the session began, which bounds the user's history
+    asked_at: np.ndarray | None = None  # [rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Prefixes:
+    """Prefix p is the events of session `rows[p]` before the flat position `ends[p]`. Nothing is copied."""
+
+    sessions: Sessions
+    rows: np.ndarray
+    ends: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Prefixes":
+        return Prefixes(self.sessions, self.rows[chosen], self.ends[chosen])
+
+    @property
+    def starts(self) -> np.ndarray:
+        return self.sessions.offsets[self.rows]
+
+    def latest(self, count: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """Offsets and flat positions of the known items among each prefix's latest `count` events, or among all."""
+        starts = self.starts if count is None else np.maximum(self.starts, self.ends - count)
+        offsets, positions = spans(starts, self.ends)
+        known = self.sessions.items[positions] != UNKNOWN
+        return (offsets, positions) if known.all() else (offsets_of(known)[offsets], positions[known])
+
+    def queries(self, max_length: int) -> Queries:
+        """The one way in which training, evaluation and serving show a prefix to a model."""
+        offsets, positions = self.latest(max_length)
+        times = self.sessions.times
+        return Queries(
+            offsets,
+            users=self.sessions.users[self.rows],
+            started_at=None if times is None else times[self.starts],
+            asked_at=None if times is None else times[self.ends - 1],
+            **self.sessions._events_at(positions),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Prefixes, each with the item that came next."""
+
+    prefixes: Prefixes
+
+    @classmethod
+    def of(cls, sessions: Sessions, keep_reloads: bool) -> Self:
+        return cls(sessions.before(sessions.target_positions(keep_reloads)))
+
+    def __len__(self) -> int:
+        return len(self.prefixes)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Cases":
+        return Cases(self.prefixes[chosen])
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.prefixes.sessions.items[self.prefixes.ends]
+
+    def sample(self, count: int) -> "Cases":
+        """At most `count` of the cases, the same ones every time."""
+        if len(self) <= count:
+            return self
+        return self[np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))]

@@ -1,0 +1,1 @@
+"""Models that count: popularity, transitions and neighbouring sessions."""

@@ -1,0 +1,39 @@
+"""Model names. A model file names its model, never a module, so loading one imports only what is listed here."""
+
+from importlib import import_module
+
+from nextitem.core.errors import unknown_name
+from nextitem.core.scorer import Scorer
+
+DEFAULT_MODEL = "attention"
+
+_MODELS = {
+    "pop": "counting.pop:Pop",
+    "recent": "counting.recent:Recent",
+    "covisit": "counting.covisit:Covisit",
+    "sknn": "counting.sknn:SKNN",
+    "vstan": "counting.vstan:VSTAN",
+    "attention": "neural.models.attention:Attention",
+    "gru4rec": "neural.models.gru4rec:GRU4Rec",
+}
+
+
+def model_names() -> list[str]:
+    return list(_MODELS)
+
+
+def model_class(name: str) -> type:
+    """The `Scorer` or `Network` that implements a model, imported on demand so that only networks pay for torch."""
+    if name not in _MODELS:
+        raise unknown_name("model", name, _MODELS)
+    module, attribute = _MODELS[name].split(":")
+    return getattr(import_module(f"nextitem.{module}"), attribute)
+
+
+def scorer_class(name: str) -> type[Scorer]:
+    model = model_class(name)
+    if issubclass(model, Scorer):
+        return model
+    from nextitem.neural.fitting import scorer_for
+
+    return scorer_for(model)
