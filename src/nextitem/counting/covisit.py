@@ -1,0 +1,96 @@
+"""Counts of what follows what."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
+from nextitem.core.ranking import tie_order
+from nextitem.core.scorer import ModelConfig, Run, State, TrainingData
+from nextitem.core.sessions import Queries, Sessions
+from nextitem.counting.sparse import Sheet, SparseScorer, Votes, steps_back, write_votes
+
+_PAIRS_A_BLOCK = 2_000_000
+
+
+class CovisitConfig(ModelConfig):
+    window: int = Field(10, ge=1, le=1000)
+    """How many events after an item count as following it."""
+    latest_items: int = Field(3, ge=1, le=1000)
+    """How many of the session's latest events vote."""
+    followers: int = Field(100, ge=1, le=100_000)
+    """How many of each item's strongest followers are kept."""
+
+
+@dataclass(frozen=True, eq=False)
+class Covisit(SparseScorer):
+    """Items that often follow the session's latest ones.
+
+    C(a, b) = Σ 1 / (j − i) over the training events x_i = a and x_j = b of one session with 0 < j − i ≤ window,
+    score(v) = Σ C(x, v) / r over the latest events x, which lie r = 1..latest_items back.
+    """
+
+    Config = CovisitConfig
+    config: CovisitConfig
+    offsets: np.ndarray  # [items + 1] int64: the rows of C
+    followers: np.ndarray  # int32, strongest first in each row
+    strengths: np.ndarray  # float32
+
+    @classmethod
+    def fit(cls, data: TrainingData, config: CovisitConfig, run: Run) -> Self:
+        # Rows of C are counted and cut a block at a time, so the pairs of the whole log are never held at once.
+        sessions = data.sessions
+        by_item = np.argsort(sessions.items, kind="stable")
+        reach = np.minimum(steps_back(sessions.offsets) - 1, config.window)[by_item]
+        first_event = offsets_of(data.item_counts)
+        block_of = offsets_of(reach)[first_event[:-1]] // _PAIRS_A_BLOCK
+        blocks = []
+        for rows in np.split(np.arange(data.sizes.items), np.flatnonzero(np.diff(block_of)) + 1):
+            events = first_event[rows[0] : rows[-1] + 2]
+            chosen = slice(events[0], events[-1])
+            counts = _count(sessions, by_item[chosen], reach[chosen], events - events[0], data.sizes.items)
+            blocks.append(_strongest(*counts, config.followers))
+        lengths, followers, strengths = map(np.concatenate, zip(*blocks, strict=True))
+        return cls(config, offsets_of(lengths), followers, strengths)
+
+    def _answer(self, queries: Queries, sheet: Sheet) -> None:
+        ends = queries.offsets[1:]
+        voter_offsets, positions = spans(np.maximum(queries.offsets[:-1], ends - self.config.latest_items), ends)
+        voters = queries.items[positions]
+        offsets, entries = spans(self.offsets[voters], self.offsets[voters + 1])
+        weights = self.strengths[entries] / steps_back(voter_offsets).repeat(lengths_of(offsets))
+        write_votes(sheet, Votes(offsets[voter_offsets], self.followers[entries], weights))
+
+    def state(self) -> State:
+        return State(arrays={"offsets": self.offsets, "followers": self.followers, "strengths": self.strengths})
+
+    @classmethod
+    def restore(cls, state: State, config: CovisitConfig) -> Self:
+        return cls(config, **state.arrays)
+
+
+def _count(
+    sessions: Sessions, events: np.ndarray, reach: np.ndarray, row_offsets: np.ndarray, item_count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows of C as offsets, columns and values, from each row's `events` and how many events each of those reaches."""
+    from scipy.sparse import csr_array  # Slow to import, and answering queries does not need it.
+
+    offsets, later = spans(events + 1, events + 1 + reach)
+    pairs = (1 / (later - events.repeat(reach)), sessions.items[later], offsets[row_offsets])
+    counts = csr_array(pairs, shape=(len(row_offsets) - 1, item_count))
+    counts.sum_duplicates()
+    return counts.indptr, counts.indices.astype(np.int32), counts.data.astype(np.float32)
+
+
+def _strongest(
+    offsets: np.ndarray, followers: np.ndarray, strengths: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lengths, followers and strengths of rows cut to their `count` best entries."""
+    # The bits of a positive float sort as it does, so one integer key orders both rows and strengths.
+    keys = (row_of(offsets) << 32) - strengths.view(np.int32)
+    order = np.lexsort((tie_order.py_func(followers), keys))  # type: ignore[arg-type]
+    lengths = np.minimum(lengths_of(offsets), count)
+    kept = order[spans(offsets[:-1], offsets[:-1] + lengths)[1]]
+    return lengths, followers[kept], strengths[kept]
