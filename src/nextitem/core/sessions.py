@@ -115,14 +115,14 @@ class Prefixes:
     def starts(self) -> np.ndarray:
         return self.sessions.offsets[self.rows]
 
-    def latest(self, count: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def latest(self, count: int | np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Offsets and flat positions of the known items among each prefix's latest `count` events, or among all."""
         starts = self.starts if count is None else np.maximum(self.starts, self.ends - count)
         offsets, positions = spans(starts, self.ends)
         known = self.sessions.items[positions] != UNKNOWN
         return (offsets, positions) if known.all() else (offsets_of(known)[offsets], positions[known])
 
-    def queries(self, max_length: int) -> Queries:
+    def queries(self, max_length: int | np.ndarray) -> Queries:
         """The one way in which training, evaluation and serving show a prefix to a model."""
         offsets, positions = self.latest(max_length)
         times = self.sessions.times

@@ -1,0 +1,1 @@
+"""Networks, their losses and their one trainer. Nothing else imports torch."""

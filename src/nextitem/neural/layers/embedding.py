@@ -1,0 +1,50 @@
+"""An embedding table whose step costs only the rows that it touches."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Embedding(nn.Module):
+    """Calling it looks rows up, and their gradients are noted in `touched` instead of in a table-sized tensor.
+
+    A network that needs the whole table, as graph propagation does, may use `weight` directly as well.
+    """
+
+    def __init__(self, rows: int, dim: int, deviation: float = 0.05) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(rows, dim).normal_(std=deviation))
+        self.touched: list[tuple[Tensor, Tensor]] = []
+
+    def forward(self, indices: Tensor) -> Tensor:
+        """[n] → [n, dim]"""
+        if not torch.is_grad_enabled():
+            return self.weight.index_select(0, indices)
+        return _Lookup.apply(self.weight, indices, self.touched)
+
+    def take_gradient(self) -> tuple[Tensor, Tensor] | None:
+        """The distinct rows [r] that got a gradient since the last call, and that gradient [r, dim]."""
+        parts, self.touched = self.touched, []
+        dense, self.weight.grad = self.weight.grad, None
+        if dense is not None:
+            for indices, gradient in parts:
+                dense.index_add_(0, indices, gradient)
+            return torch.arange(len(dense), device=dense.device), dense
+        if not parts:
+            return None
+        rows, places = torch.unique(torch.cat([indices for indices, _ in parts]), return_inverse=True)
+        total = self.weight.new_zeros(len(rows), self.weight.shape[1])
+        return rows, total.index_add_(0, places, torch.cat([gradient for _, gradient in parts]))
+
+
+class _Lookup(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, weight: Tensor, indices: Tensor, touched: list[tuple[Tensor, Tensor]]) -> Tensor:
+        context.indices, context.touched = indices, touched
+        return weight.index_select(0, indices)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, None]:  # type: ignore[override]
+        context.touched.append((context.indices, gradient))
+        return None, None, None

@@ -1,0 +1,44 @@
+"""Stand-ins for torch operations that are several times slower than they need be on a CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_SHORTEST = 1e-12
+
+
+def dropout(values: Tensor, share: float, training: bool) -> Tensor:
+    """Inverted dropout. Torch's own draws a random number for each value; here one draw serves four."""
+    if not training or share == 0:
+        return values
+    count = values.numel()
+    noise = torch.empty((count + 3) // 4, dtype=torch.int64, device=values.device).random_(-(2**63), None)
+    # Integers at or above the bar become 1 and the others 0, without the slow detour through booleans.
+    mask = noise.view(torch.int16)[:count].to(values.dtype).sub_(round(share * 2**16) - 2**15 - 1).clamp_(0, 1)
+    return values * mask.view(values.shape).div_(1 - share)
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Scales each vector along the last axis to length 1."""
+    if vectors.requires_grad:
+        return _Unit.apply(vectors)
+    return vectors / _length(vectors)
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_(min=_SHORTEST)
+
+
+class _Unit(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, vectors: Tensor) -> Tensor:
+        lengths = _length(vectors)
+        units = vectors / lengths
+        context.save_for_backward(units, lengths)
+        return units
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        units, lengths = context.saved_tensors
+        return torch.addcmul(gradient, units, (gradient * units).sum(-1, keepdim=True), value=-1).div_(lengths)

@@ -1,0 +1,103 @@
+"""Self-contrastive learning (Shi, Wang & Lipani, ECIR 2024): a loss that spreads item vectors apart.
+
+With unit vectors x and the temperature τ:
+
+    L = mean over i of ln(1 + Σ_{j ≠ i} exp((x_i·x_j − 1) / τ))
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nextitem.neural.config import SCLConfig
+from nextitem.neural.layers.fast import unit
+
+_BLOCK_CELLS = 2**22
+_GPU_BLOCK_CELLS = 2**27
+
+
+class SCLLoss(nn.Module):
+    """The loss in one of its three forms. It takes the settings of `SCLConfig` and leaves the weight to the caller.
+
+    - `exact` sums over all pairs, a block of rows at a time.
+    - `sampled` sums within a random sample of m items, and scales the sum by (n − 1) / (m − 1).
+    - `knn` sums over each of m random items' k − 1 nearest, which are searched for afresh every so many calls.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.config = SCLConfig.parse(settings)
+        self._calls = 0
+        self._nearest = torch.empty(0)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """`vectors` [items, d] need not have unit length."""
+        return self.of_rows(lambda rows: vectors.index_select(0, rows), len(vectors), vectors.device)
+
+    def of_rows(self, lookup: Callable[[Tensor], Tensor], count: int, device: torch.device) -> Tensor:
+        """The loss of `count` items, of which `lookup` is asked only for those that this call needs."""
+        config = self.config
+        whole = config.form == "exact" or count <= config.sample
+        anchors = torch.arange(count, device=device) if whole else _distinct(count, config.sample, device)
+        if config.form != "knn" or count <= config.neighbours:
+            scale = (count - 1) / max(len(anchors) - 1, 1)
+            return _AllPairs.apply(unit(lookup(anchors)), config.temperature, scale)
+
+        if self._calls % config.search_every == 0:
+            with torch.no_grad():
+                self._nearest = nearest(unit(lookup(torch.arange(count, device=device))), config.neighbours - 1)
+        self._calls += 1
+        groups = torch.cat([anchors[:, None], self._nearest[anchors]], 1)  # [m, k], each anchor first
+        vectors = unit(lookup(groups.view(-1))).view(*groups.shape, -1)
+        cosines = (vectors[:, :1] * vectors[:, 1:]).sum(2)  # [m, k − 1]
+        return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
+
+
+def _distinct(count: int, size: int, device: torch.device) -> Tensor:
+    """`size` distinct items, every pair of them as likely as any other, at a cost that does not grow with `count`."""
+    if count < 16 * size:
+        return torch.randperm(count)[:size].to(device, non_blocking=True)
+    drawn = torch.randint(count, (size + size // 8,)).unique()
+    return drawn[torch.randperm(len(drawn))[:size]].to(device, non_blocking=True)
+
+
+def similarity_blocks(units: Tensor, scale: float = 1.0) -> Iterator[tuple[slice, Tensor]]:
+    """Blocks of rows of `scale` × the cosine matrix, with −∞ where an item meets itself."""
+    height = max(16, (_BLOCK_CELLS if units.is_cpu else _GPU_BLOCK_CELLS) // len(units))
+    for start in range(0, len(units), height):
+        rows = slice(start, start + height)
+        block = (units[rows] * scale) @ units.T
+        block.diagonal(start).fill_(-torch.inf)
+        yield rows, block
+
+
+def nearest(units: Tensor, count: int) -> Tensor:
+    """[items, count] each item's closest other items."""
+    return torch.cat([block.topk(count, sorted=False).indices for _, block in similarity_blocks(units)])
+
+
+class _AllPairs(torch.autograd.Function):
+    """The gradient is worked out beside the value, so that no block has to be kept for the backward pass."""
+
+    @staticmethod
+    def forward(context: Any, units: Tensor, temperature: float, scale: float) -> Tensor:
+        log2_e = 1.4426950408889634  # exp2 is several times faster than exp on some CPUs
+        total, gradient = units.new_zeros(()), torch.zeros_like(units)
+        for rows, block in similarity_blocks(units, log2_e / temperature):
+            terms = block.sub_(log2_e / temperature).clamp_(min=-100).exp2_()  # subnormal numbers would be slow
+            sums = terms.sum(1, keepdim=True) * scale
+            total += sums.log1p().sum()
+            slopes = scale / (temperature * len(units) * (1 + sums))  # [rows, 1]
+            if len(terms) == len(units):  # a whole matrix is symmetric, which saves one product
+                gradient = terms.mul_(slopes + slopes.T) @ units
+            else:
+                gradient[rows] += (terms @ units) * slopes
+                gradient.addmm_(terms.T, units[rows] * slopes)
+        context.save_for_backward(gradient)
+        return total / len(units)
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        return context.saved_tensors[0] * outer, None, None

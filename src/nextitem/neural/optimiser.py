@@ -1,0 +1,68 @@
+"""Adam for shared weights, and a lighter relative of it for the embedding rows that a step touched."""
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from nextitem.neural.layers.embedding import Embedding
+from nextitem.neural.network import Network
+
+_ROW_MEMORY = 0.99
+
+
+class Optimiser:
+    """A row moves against its gradient, divided by the root of a running mean of that row's squared gradients.
+
+    That needs two numbers a row where Adam needs two copies of the table, and an untouched row costs nothing.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self._config = network.config
+        self._tables = [module for module in network.modules() if isinstance(module, Embedding)]
+        self._row_moments = [table.weight.new_zeros(len(table.weight), 2) for table in self._tables]
+        in_tables = {table.weight for table in self._tables}
+        self._moments = {
+            weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in network.parameters()
+            if weight not in in_tables
+        }
+
+    @torch.no_grad()
+    def step(self, pace: float) -> None:
+        """Applies and clears the gradients, at `pace` times the configured rates."""
+        for table, moments in zip(self._tables, self._row_moments, strict=True):
+            if (touched := table.take_gradient()) is not None:
+                self._move_rows(table.weight, moments, *touched, rate=pace * self._config.embedding_rate)
+        if weights := [weight for weight in self._moments if weight.grad is not None]:
+            means, squares, steps = map(list, zip(*(self._moments[weight] for weight in weights), strict=True))
+            # The function, because constructing torch.optim.Adam imports the compiler stack, which takes a second.
+            adam(
+                list(weights),
+                [weight.grad for weight in weights if weight.grad is not None],
+                means,
+                squares,
+                [],
+                steps,
+                fused=True,
+                decoupled_weight_decay=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=pace * self._config.learning_rate,
+                weight_decay=self._config.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+            for weight in weights:
+                weight.grad = None
+
+    def _move_rows(self, table: Tensor, moments: Tensor, rows: Tensor, gradient: Tensor, rate: float) -> None:
+        squares = torch.linalg.vector_norm(gradient, dim=1).square_().div_(gradient.shape[1])
+        # The second column is the running mean of ones, which corrects the first for having started at zero.
+        running = moments.index_select(0, rows).lerp_(torch.stack([squares, torch.ones_like(squares)], 1), 1 - _ROW_MEMORY)
+        moments.index_copy_(0, rows, running)
+        steps = -rate / ((running[:, :1] / running[:, 1:]).sqrt_() + 1e-8)
+        values = table.index_select(0, rows)
+        if self._config.weight_decay:
+            values.mul_(1 - rate * self._config.weight_decay)
+        table.index_copy_(0, rows, values.addcmul_(gradient, steps))

@@ -1,0 +1,73 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from nextitem.core.errors import NextItemError
+from nextitem.core.scorer import TrainingData
+from nextitem.core.sessions import Cases
+from nextitem.neural.batch import Batch, Targets
+from nextitem.neural.losses.scl import SCLLoss
+from nextitem.neural.negatives import NegativeSampler
+from nextitem.neural.network import Network
+from nextitem.neural.optimiser import Optimiser
+
+_CHECK_EVERY = 20  # steps between looks at the loss, each of which makes a GPU wait
+
+
+class Trainer:
+    """Takes steps on a network. How many and how fast is the schedule's business."""
+
+    def __init__(self, network: Network, data: TrainingData, random: np.random.Generator, scl_weight: float) -> None:
+        config = network.config
+        self.network, self.scl_weight = network, scl_weight
+        self.batch_size = _batch_size(len(data.cases)) if config.batch_size == "auto" else config.batch_size
+        self._device = network.embedding.weight.device
+        self._random, self._keep_reloads = random, data.keep_reloads
+        self._optimiser = Optimiser(network)
+        self._negatives = NegativeSampler(data.item_counts, config.negatives, config.negative_power, self._device)
+        self._scl = SCLLoss(**config.scl.model_dump())
+
+    def train(
+        self, cases: Cases, paces: tuple[float, float] = (1, 1), advance: Callable[[int], None] = lambda amount: None
+    ) -> float:
+        """One pass over `cases`, while the rates go linearly between two multiples of their settings. The mean loss."""
+        self.network.train()
+        total, done = torch.zeros((), device=self._device), 0
+        for number, (batch, chosen) in enumerate(self.network.batches(cases, self.batch_size, self._random), 1):
+            pace = np.interp(done + len(chosen) / 2, (0, len(cases)), paces)
+            total += self.step(batch, chosen, float(pace)) * len(chosen)
+            done += len(chosen)
+            advance(len(chosen))
+            if number % _CHECK_EVERY == 0:
+                _check(float(total) / done)
+        return _check(float(total) / done)
+
+    def step(self, batch: Batch, cases: Cases, pace: float = 1.0) -> torch.Tensor:
+        loss = self.loss(batch, cases)
+        loss.backward()
+        self._optimiser.step(pace)
+        return loss.detach()
+
+    def loss(self, batch: Batch, cases: Cases) -> torch.Tensor:
+        network, prefixes = self.network, cases.prefixes
+        barred = None if self._keep_reloads else batch.tensor(prefixes.sessions.items[prefixes.ends - 1].astype(np.int64))
+        targets = Targets(batch.tensor(cases.targets.astype(np.int64)), self._negatives.draw(self._random), barred)
+        network.propagate()
+        loss = network.loss(batch, targets)
+        if self.scl_weight:
+            loss = loss + self.scl_weight * self._scl.of_rows(network.item_vectors, network.sizes.items, self._device)
+        return loss
+
+
+def _batch_size(cases: int) -> int:
+    return int(np.clip(2 ** math.floor(math.log2(max(cases, 1) / 100)), 32, 1024))
+
+
+def _check(loss: float) -> float:
+    if not abs(loss) < 1e6:
+        raise NextItemError(f"Training diverged: the loss became {loss:.3g}. Lower learning_rate and embedding_rate.")
+    return loss
