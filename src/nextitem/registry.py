@@ -10,6 +10,7 @@ DEFAULT_MODEL = "attention"
 _MODELS = {
     "pop": "counting.pop:Pop",
     "recent": "counting.recent:Recent",
+    "userpop": "counting.userpop:UserPop",
     "covisit": "counting.covisit:Covisit",
     "sknn": "counting.sknn:SKNN",
     "vstan": "counting.vstan:VSTAN",

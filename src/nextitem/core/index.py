@@ -1,7 +1,140 @@
-"""The index from items to sessions, and the search for sessions that resemble a query."""
+"""The index from items to sessions, and the search for sessions that resemble a query.
+
+The index numbers sessions by the time of their last event, so each item's list is sorted by time. A search reads only
+the part of a list that is nearest in time to the query, which bounds its cost however popular the item is.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numba import njit
+
+from nextitem.core.ragged import offsets_of, row_of
+from nextitem.core.ranking import Allowed, Ranking, select_sparse
+from nextitem.core.sessions import Queries, Sessions
+from nextitem.core.threads import over_rows
+from nextitem.core.vocabulary import UNKNOWN
+
+Measure = Literal["jaccard", "cosine"]
+
+_LONGEST_QUERY = 200
+_LEAST_BUDGET = 4000
+_MATCHING_BUDGET = 2_000_000_000
+
+
+class SessionIndex(NamedTuple):
+    """Sessions as sets of items, and for each item the sessions that hold it. Numba kernels take it whole."""
+
+    rows: np.ndarray  # [sessions] int32: each session's number in the `Sessions` that were indexed
+    users: np.ndarray  # [sessions] int32
+    ended: np.ndarray  # [sessions] int64, rising: see `end_times`
+    timed: np.ndarray  # [1] bool: whether `ended` holds real times
+    offsets: np.ndarray  # [sessions + 1] int64 into the next two
+    items: np.ndarray  # [entries] int32: each session's distinct items, in the order of their last occurrence
+    positions: np.ndarray  # [entries] int32: where in the session that is
+    item_offsets: np.ndarray  # [items + 1] int64 into the next two
+    holders: np.ndarray  # [entries] int32: the sessions that hold each item, rising
+    places: np.ndarray  # [entries] int32: the item's place among that session's entries
+
+    @classmethod
+    def of(cls, sessions: Sessions, item_count: int) -> "SessionIndex":
+        ended = end_times(sessions)
+        rows = np.argsort(ended, kind="stable")
+        ordered = Sessions(sessions.offsets, sessions.items, sessions.users).take(rows)
+        backwards = Sessions(ordered.offsets[-1] - ordered.offsets[::-1], ordered.items[::-1], ordered.users[::-1])
+        is_last = ~backwards.repeats()[::-1]
+        sets = ordered.keep_events(is_last)
+        holders = row_of(sets.offsets)
+        by_item = np.argsort(sets.items, kind="stable")
+        index = cls(
+            rows=rows.astype(np.int32),
+            users=sets.users,
+            ended=ended[rows],
+            timed=np.array([sessions.times is not None]),
+            offsets=sets.offsets,
+            items=sets.items,
+            positions=(np.flatnonzero(is_last) - ordered.offsets[holders]).astype(np.int32),
+            item_offsets=offsets_of(np.bincount(sets.items, minlength=item_count)),
+            holders=holders[by_item].astype(np.int32),
+            places=(by_item - sets.offsets[holders[by_item]]).astype(np.int32),
+        )
+        return cls.from_arrays(index.to_arrays())
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return self._asdict()
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "SessionIndex":
+        return cls(*(read_only(arrays[name]) for name in cls._fields))
+
+    def times_of(self, queries: Queries) -> np.ndarray:
+        """[rows] when each query is asked, on the scale of `ended`. Without times that is just as training ends."""
+        return (
+            queries.asked_at if queries.asked_at is not None and self.timed[0] else self.ended[-1:].repeat(len(queries))
+        )
+
+    def most_similar(self, queries: Queries, k: int, measure: Measure = "jaccard", budget: int = 20_000) -> Ranking:
+        """The k indexed sessions that are most similar to each query, as numbers in the indexed `Sessions`.
+
+        Only sessions that share an item are listed, and their similarities are exact. So is the choice, as long as the
+        query's items have at most `budget` sessions between them; beyond that, the most popular items bring in only
+        their sessions nearest in time. A query counts with its latest 200 distinct items.
+        """
+        nobody = np.full(len(queries), UNKNOWN, np.int32)
+        return self._search(queries.offsets, queries.items, self.times_of(queries), nobody, nobody, k, measure, budget)
+
+    def partners(self, k: int = 1, measure: Measure = "jaccard", budget: int | None = None) -> Ranking:
+        """`most_similar` for each indexed session, in its original order, among the sessions of other users.
+
+        Anonymous sessions count as a user each. The default budget falls as the log grows, so small logs are exact.
+        """
+        budget = budget or max(_LEAST_BUDGET, _MATCHING_BUDGET // len(self.rows))
+        selves = np.arange(len(self.rows), dtype=np.int32)
+        best = self._search(self.offsets, self.items, self.ended, selves, self.users, k, measure, budget)
+        original = np.argsort(self.rows)
+        return Ranking(best.items[original], best.scores[original])
+
+    def _search(
+        self,
+        offsets: np.ndarray,
+        items: np.ndarray,
+        times: np.ndarray,
+        barred_sessions: np.ndarray,
+        barred_users: np.ndarray,
+        k: int,
+        measure: Measure,
+        budget: int,
+    ) -> Ranking:
+        rows = len(times)
+        best, allowed = Ranking.empty(rows, k), Allowed.everything(rows)
+        lower = Ranking.empty(rows, k)
+        asked = _Asked(*map(read_only, (offsets, items, times, barred_sessions, barred_users)))
+        jaccard = measure == "jaccard"
+        over_rows(lambda start, stop: _search(self, asked, jaccard, budget, lower, best, allowed, start, stop), rows)
+        return best
+
+
+class Matches(NamedTuple):
+    """Sessions that share items with a query, rising."""
+
+    sessions: np.ndarray  # int32
+    overlaps: np.ndarray  # float64: the summed weights of the shared items
+    first_shared: np.ndarray  # int32: the first of the query's items that the session holds
+    last_place: np.ndarray  # int32: the session's last entry that the query holds
+
+
+class _Asked(NamedTuple):
+    offsets: np.ndarray
+    items: np.ndarray
+    times: np.ndarray
+    barred_sessions: np.ndarray
+    barred_users: np.ndarray
+
+
+def end_times(sessions: Sessions) -> np.ndarray:
+    """[sessions] int64: the time of each session's last event or, in a log without times, the session's number."""
+    return np.arange(len(sessions)) if sessions.times is None else sessions.times[sessions.offsets[1:] - 1]
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -35,3 +168,148 @@ def distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             count += 1
         places[position] = table[slot]
     return found[:count], places
+
+
+@njit(cache=True, nogil=True)
+def latest_distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A query's distinct items, latest first, and how many events follow the last occurrence of each."""
+    backwards = np.empty(len(items), np.int32)
+    for back in range(len(items)):
+        backwards[back] = items[len(items) - 1 - back]
+    found, places = distinct(backwards)
+    steps = np.empty(len(found), np.int32)
+    for back in range(len(items) - 1, -1, -1):
+        steps[places[back]] = back
+    return found, steps
+
+
+@njit(cache=True, nogil=True)
+def similarity(shared: float, ours: float, theirs: float, jaccard: bool) -> float:
+    """Jaccard or cosine, from the product of two vectors and their squared lengths, which for sets are sizes."""
+    return shared / (ours + theirs - shared) if jaccard else shared / np.sqrt(ours * theirs)
+
+
+@njit(cache=True, nogil=True)
+def _nearest(sessions: np.ndarray, start: int, stop: int, ended: np.ndarray, time: int, count: int) -> tuple[int, int]:
+    """The range of the `count` sessions in the rising `sessions[start:stop]` that ended nearest to `time`."""
+    if stop - start <= count:
+        return start, stop
+    if ended[sessions[stop - 1]] <= time:
+        return stop - count, stop
+    low, high = start, stop - count
+    while low < high:
+        middle = (low + high) // 2
+        if time - ended[sessions[middle]] >= ended[sessions[middle + count]] - time:
+            low = middle + 1
+        else:
+            high = middle
+    return low, low + count
+
+
+@njit(cache=True, nogil=True)
+def find_matches(
+    index: SessionIndex, items: np.ndarray, weights: np.ndarray, time: int, per_item: int, total: int
+) -> Matches:
+    """Merges the `per_item` sessions nearest to `time` of each of the distinct `items`, and keeps the nearest `total`.
+
+    With `per_item == total` the result is exact: a session among the nearest of all is among the nearest of each of its
+    items. With a larger `total`, a session's overlap lacks the items in whose lists it lies too far away.
+    """
+    holders, places = index.holders, index.places
+    room = 0
+    for item in items:
+        listed = index.item_offsets[item + 1] - index.item_offsets[item]
+        room += listed if listed < per_item else per_item
+    room = room if room < total + per_item else total + per_item
+    # Each merge reads the matches so far from one half of these arrays and writes to the other.
+    sessions, overlaps = np.empty(2 * room, np.int32), np.empty(2 * room, np.float64)
+    first_shared, last_place = np.empty(2 * room, np.int32), np.empty(2 * room, np.int32)
+    start = stop = np.int64(0)
+    for number in range(len(items)):
+        item, weight = items[number], weights[number]
+        new, end = _nearest(
+            holders, index.item_offsets[item], index.item_offsets[item + 1], index.ended, time, per_item
+        )
+        old = start
+        out = start = number % 2 * room
+        while old < stop or new < end:
+            if new == end or (old < stop and sessions[old] <= holders[new]):
+                sessions[out], overlaps[out] = sessions[old], overlaps[old]
+                first_shared[out], last_place[out] = first_shared[old], last_place[old]
+                if new < end and sessions[old] == holders[new]:
+                    overlaps[out] += weight
+                    if places[new] > last_place[out]:
+                        last_place[out] = places[new]
+                    new += 1
+                old += 1
+            else:
+                sessions[out], overlaps[out] = holders[new], weight
+                first_shared[out], last_place[out] = number, places[new]
+                new += 1
+            out += 1
+        start, stop = _nearest(sessions, start, out, index.ended, time, total)
+    return Matches(sessions[start:stop], overlaps[start:stop], first_shared[start:stop], last_place[start:stop])
+
+
+@njit(cache=True, nogil=True)
+def _share_out(item_offsets: np.ndarray, items: np.ndarray, budget: int) -> tuple[int, int]:
+    """How many sessions each item may bring in if all are to stay within `budget`, and how many items have more."""
+    per_item = budget
+    while True:
+        read = cut = 0
+        for item in items:
+            listed = item_offsets[item + 1] - item_offsets[item]
+            read += min(listed, per_item)
+            cut += listed > per_item
+        if read <= budget or per_item == 1:
+            return per_item, cut
+        per_item = per_item * 3 // 4
+
+
+@njit(cache=True, nogil=True)
+def _search(
+    index: SessionIndex,
+    asked: _Asked,
+    jaccard: bool,
+    budget: int,
+    lower: Ranking,
+    best: Ranking,
+    allowed: Allowed,
+    start: int,
+    stop: int,
+) -> None:
+    """Fills `best`. `lower` takes the best lower bounds, which tell whose overlap is worth counting in full."""
+    offsets, their_items, ones = index.offsets, index.items, np.ones(_LONGEST_QUERY)
+    for row in range(start, stop):
+        items = latest_distinct(asked.items[asked.offsets[row] : asked.offsets[row + 1]])[0][:_LONGEST_QUERY]
+        per_item, cut = _share_out(index.item_offsets, items, budget)
+        sessions, overlaps, _, _ = find_matches(index, items, ones, asked.times[row], per_item, per_item * len(items))
+        size, user = float(len(items)), asked.barred_users[row]
+        scores = np.empty(len(sessions), np.float32)
+        count = 0
+        for match in range(len(sessions)):
+            session = sessions[match]
+            if session != asked.barred_sessions[row] and (user == UNKNOWN or index.users[session] != user):
+                sessions[count], overlaps[count] = session, overlaps[match]
+                scores[count] = similarity(
+                    overlaps[match], size, float(offsets[session + 1] - offsets[session]), jaccard
+                )
+                count += 1
+        select_sparse(lower, allowed, row, sessions[:count], scores[:count])
+        bar, kept = lower.scores[row, -1], 0
+        for match in range(count):
+            session, shared = sessions[match], overlaps[match]
+            theirs = float(offsets[session + 1] - offsets[session])
+            most = min(shared + cut, size, theirs)
+            if np.float32(similarity(most, size, theirs, jaccard)) < bar:
+                continue
+            if most > shared:
+                shared = 0.0
+                for entry in range(offsets[session], offsets[session + 1]):
+                    for place in range(len(items)):
+                        shared += their_items[entry] == items[place]
+            scores[kept] = similarity(shared, size, theirs, jaccard)
+            if scores[kept] >= bar:
+                sessions[kept] = index.rows[session]
+                kept += 1
+        select_sparse(best, allowed, row, sessions[:kept], scores[:kept])

@@ -99,11 +99,16 @@ def write_row(sheet: Sheet, row: int, items: np.ndarray, totals: np.ndarray) -> 
     if sheet.best.items.shape[1]:
         select_sparse(sheet.best, sheet.allowed, row, items, scores)
         return
-    columns = sheet.candidates.shape[1]
-    both = np.empty(len(items) + columns, np.int32)
+    places = places_in(items, sheet.candidates[row])
+    for column in range(len(places)):
+        if places[column] < len(items):
+            sheet.scores[row, column] = scores[places[column]]
+
+
+@njit(cache=True, nogil=True)
+def places_in(items: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each of `wanted` stands among the distinct `items`, or a place past their end if it is not among them."""
+    both = np.empty(len(items) + len(wanted), np.int32)
     for place in range(len(both)):
-        both[place] = items[place] if place < len(items) else sheet.candidates[row, place - len(items)]
-    places = distinct(both)[1]
-    for column in range(columns):
-        if places[len(items) + column] < len(items):
-            sheet.scores[row, column] = scores[places[len(items) + column]]
+        both[place] = items[place] if place < len(items) else wanted[place - len(items)]
+    return distinct(both)[1][len(items) :]
