@@ -1,0 +1,74 @@
+"""What keeps a model from learning the wrong thing: the order of baskets, and the sheer length of a bot's session."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nextitem.core.log import Log
+from nextitem.core.ragged import row_of
+from nextitem.core.sessions import Sessions
+from nextitem.data.options import ReadOptions
+from nextitem.data.ordering import stable_order
+
+# In a log of clicks, a few events in one second are quick clicks, and the file has their true order.
+_SURELY_A_BASKET = 5
+
+
+def tied(sessions: Sessions) -> np.ndarray:
+    """[events] whether each event has the time of the one before it in its session."""
+    same = np.zeros(len(sessions.items), bool)
+    if sessions.times is not None:
+        np.equal(sessions.times[1:], sessions.times[:-1], out=same[1:])
+        same[sessions.offsets[:-1]] = False
+    return same
+
+
+def baskets(sessions: Sessions) -> np.ndarray:
+    """[sessions] whether most of each session's events share one time."""
+    same, lengths = tied(sessions), sessions.lengths
+    edges = np.flatnonzero(np.diff(same, append=False))
+    firsts, lasts = edges[::2], edges[1::2]
+    longest_tie = np.zeros(len(sessions), np.int64)
+    np.maximum.at(longest_tie, np.searchsorted(sessions.offsets, firsts, side="right") - 1, lasts - firsts + 1)
+    mostly_tied = 2 * longest_tie > lengths
+    if 2 * lengths[mostly_tied].sum() > lengths[lengths > 1].sum():
+        return mostly_tied
+    return mostly_tied & (longest_tie >= _SURELY_A_BASKET)
+
+
+def shuffle_ties(log: Log, chosen: np.ndarray) -> Log:
+    """Shuffles tied events in the chosen sessions. A session gets one order in any log, however its rows were listed."""
+    same = tied(log.sessions)
+    session_of = row_of(log.sessions.offsets)
+    places = np.flatnonzero((same | np.roll(same, -1)) & chosen[session_of])
+    tie_of, session_of = (~same[places]).cumsum(), session_of[places]
+
+    def sorted_by(log: Log, keys: np.ndarray) -> Log:
+        order = np.arange(len(same))
+        order[places] = places[stable_order(tie_of << 31 | keys)]
+        items, types = log.sessions.items, log.sessions.event_types
+        return replace(
+            log, sessions=replace(log.sessions, items=items[order], event_types=None if types is None else types[order])
+        )
+
+    spellings = log.ids.items.ids
+    alphabetical = np.argsort(sorted(range(len(spellings)), key=spellings.__getitem__))
+    log = sorted_by(log, alphabetical[log.sessions.items[places]])
+    # An odd multiplier permutes the 64-bit numbers, so each session turns the same noise into an order of its own.
+    noise = np.random.PCG64(0).random_raw(int(log.sessions.lengths.max()))
+    keys = (log.fingerprints()[session_of] | 1) * noise[places - log.sessions.offsets[session_of]]
+    return _renumbered(sorted_by(log, (keys >> 33).astype(np.int64)))
+
+
+def cap_sessions(log: Log) -> Log:
+    """The log to learn from: each session cut to its latest `session_cap` events, and the rest counted as dropped."""
+    cap = log.layout.get("session_cap", ReadOptions.model_fields["session_cap"].default)
+    sessions = log.sessions
+    if sessions.lengths.max(initial=0) <= cap:
+        return log
+    kept = sessions.offsets[1:].repeat(sessions.lengths) - np.arange(len(sessions.items)) <= cap
+    return replace(log.keep_events(kept), dropped=log.dropped | {"session cap": int((~kept).sum())})
+
+
+def _renumbered(log: Log) -> Log:
+    return log.keep_events(np.ones(len(log.sessions.items), bool))

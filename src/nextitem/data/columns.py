@@ -1,0 +1,174 @@
+"""Which column plays which role, and why."""
+
+import re
+from dataclasses import dataclass, field
+
+from nextitem.core.errors import NextItemError, unknown_name
+from nextitem.data import names, times
+from nextitem.data.options import ReadOptions
+from nextitem.data.sources.table import Table
+
+_LONGEST_LISTING = 30
+
+
+@dataclass
+class Columns:
+    """The time may take several columns; every other role takes one."""
+
+    chosen: dict[str, list[str]] = field(default_factory=dict)
+    why: dict[str, str] = field(default_factory=dict)
+    messages: list[str] = field(default_factory=list)
+
+    def __contains__(self, role: str) -> bool:
+        return bool(self.chosen.get(role))
+
+    def __getitem__(self, role: str) -> str:
+        return "+".join(self.chosen[role])
+
+    def choose(self, role: str, columns: list[str], why: str) -> None:
+        self.chosen[role], self.why[role] = columns, why
+
+    def free(self, table: Table) -> list[str]:
+        taken = {column for columns in self.chosen.values() for column in columns}
+        return [column for column in table.types if column not in taken]
+
+
+def choose_columns(table: Table, given: ReadOptions, remembered: ReadOptions) -> Columns:
+    """Options come first, then the columns that a model remembers, then usual names."""
+    columns = Columns()
+    for role in names.USUAL:
+        if (name := getattr(given, f"{role}_col")) is not None:
+            if (found := _named(table, role, name)) is None:
+                raise unknown_name("column", name, table.types)
+            columns.choose(role, found, f"given as --{role}-col")
+    _recall(table, columns, remembered)
+    if not table.has_header:
+        _by_place(table, columns)
+    for role in names.USUAL:
+        if role not in columns.chosen:
+            _by_name(table, columns, role)
+    if columns.why.get("time", "").startswith("usual") or "time" not in columns.chosen:
+        _complete_time(table, columns)
+    if "visitor" in columns and "user" not in columns.chosen:
+        columns.choose("user", columns.chosen.pop("visitor"), columns.why.pop("visitor"))
+    if "item" not in columns:
+        raise NextItemError(f"No column looks like the item id. Name it with --item-col. {listing(table)}")
+    if not any(role in columns for role in ("session", "user", "visitor")):
+        raise NextItemError(
+            f"No column looks like a session or a user. Name one with --session-col or --user-col. {listing(table)}"
+        )
+    return columns
+
+
+def attribute_columns(columns: list[str]) -> dict[str, str]:
+    """The best of these columns for each of title, category, brand and price."""
+    found = {name: names.matches(columns, usual) for name, usual in names.ATTRIBUTES.items()}
+    return {name: groups[0][0] for name, groups in found.items() if groups}
+
+
+def listing(table: Table) -> str:
+    shown = ", ".join(repr(name[:60]) for name in list(table.types)[:_LONGEST_LISTING])
+    return f"The columns are: {shown}{', ...' if len(table.types) > _LONGEST_LISTING else ''}."
+
+
+def _named(table: Table, role: str, name: str) -> list[str] | None:
+    if name not in table.types and name.lower() in ("", "none"):
+        return []
+    parts = name.split("+") if role == "time" and name not in table.types else [name]
+    found = [column for part in parts if (column := names.spelled(part.strip(), table.types))]
+    return found if len(found) == len(parts) else None
+
+
+def _recall(table: Table, columns: Columns, remembered: ReadOptions) -> None:
+    wanted = {role: name for role in names.USUAL if (name := getattr(remembered, f"{role}_col")) is not None}
+    found = {role: _named(table, role, name) for role, name in wanted.items()}
+    same_layout = None not in found.values()
+    for role, recalled in found.items():
+        # A role that was switched off stays off only in the layout for which that was decided.
+        usable = recalled is not None and (recalled or same_layout) and set(recalled) <= set(columns.free(table))
+        if usable and role not in columns.chosen:
+            columns.choose(role, recalled or [], "remembered by the model")
+
+
+def _by_name(table: Table, columns: Columns, role: str) -> None:
+    groups = names.matches(columns.free(table), names.USUAL[role])
+    if not groups:
+        return
+    best, *others = groups
+    if len(best) > 1:
+        raise NextItemError(
+            f"The {role} column could be {' or '.join(map(repr, best))}. Choose one with --{role}-col, "
+            f"as in --{role}-col {best[0]!r}."
+        )
+    rivals = ", ".join(repr(column) for group in others for column in group)
+    columns.choose(role, best, f"usual name, preferred to {rivals}" if rivals else "usual name")
+    if rivals and role == "item":
+        columns.messages.append(f"Items are read from {best[0]!r}, not from {rivals}. --item-col changes that.")
+
+
+def _complete_time(table: Table, columns: Columns) -> None:
+    """Joins a date with its time of day or offset, or finds times under a name that is not a usual one."""
+    free = columns.free(table)
+    if "time" not in columns:
+        parts = [names.spelled(part, free) for part in ("year", "month", "day")]
+        if all(parts):
+            columns.choose("time", [part for part in parts if part], "usual names")
+            return
+        _time_by_values(table, columns)
+        if "time" not in columns:
+            return
+    main = columns["time"]
+    dates = [group[0] for group in names.matches(free, names.DATE) if group[0] != main]
+    offsets = [column for group in names.matches(free, names.TIME_OFFSET) for column in group]
+    if not dates and not offsets:
+        return
+    sample = table.sample([main, *dates, *offsets])
+    parts_of_time = [dates[0], main] if dates and times.are_times_of_day(sample[main]) else [main]
+    for offset in offsets:
+        after_date = times.are_dates(sample[main]) and times.are_numbers(sample[offset])
+        if times.are_zone_offsets(sample[offset]) or (after_date and not re.search("utc|tz|zone", offset.lower())):
+            parts_of_time.append(offset)
+            break
+    if len(parts_of_time) > 1:
+        columns.choose("time", parts_of_time, "usual names")
+
+
+def _time_by_values(table: Table, columns: Columns) -> None:
+    free = columns.free(table)
+    sample = table.sample(free) if free else {}
+    timely = re.compile(r"time|date|stamp|(^|_)(ts|t|at|when)($|_)", re.IGNORECASE)
+    found = [name for name in free if times.look_like_times(sample[name], bool(timely.search(name)))]
+    # The day on which an item came out or a user signed up says nothing about the order of events.
+    found = [name for name in found if not re.search("birth|release|publish|sign_?up|regist|expir", name.lower())]
+    if len(found) > 1:
+        raise NextItemError(
+            f"The time column could be {' or '.join(map(repr, found))}. Choose one with --time-col, "
+            "or give --time-col none to go by file order."
+        )
+    if found:
+        columns.choose("time", found, "usual kind of values")
+
+
+def _by_place(table: Table, columns: Columns) -> None:
+    """Without a header, the time is known by its values, and whose event it is comes before the item."""
+    free = columns.free(table)
+    if "time" not in columns.chosen and free:
+        sample = table.sample(free)
+        if found := [name for name in free if times.look_like_times(sample[name], numbers_too=True)]:
+            # Ids can be as large as epochs, but come earlier.
+            written = [name for name in found if not times.are_numbers(sample[name])]
+            columns.choose("time", written[:1] or found[-1:], "no header: holds times")
+    missing = (
+        [] if "session" in columns or "user" in columns else ["user" if "session" in columns.chosen else "session"]
+    )
+    missing += [] if "item" in columns else ["item"]
+    free = columns.free(table)
+    if missing and "time" not in columns and len(free) > len(missing):
+        raise NextItemError(
+            f"The file has {len(table.types)} columns, no header and no times. Number the columns, as in "
+            "--session-col 1 --item-col 2, or give --rows sessions if each line is one session's items."
+        )
+    for role, column in zip(missing, free, strict=False):
+        columns.choose(role, [column], "no header: guessed from its place")
+    if missing:
+        columns.messages.append("The file has no header, so its columns were guessed. Check them with `inspect`.")

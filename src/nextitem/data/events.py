@@ -1,0 +1,140 @@
+"""One pass over a table: its rows as arrays, in file order, less those that are dropped and counted."""
+
+import csv
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextitem.core.errors import NextItemError
+from nextitem.core.vocabulary import UNKNOWN
+from nextitem.data import times
+from nextitem.data.columns import Columns
+from nextitem.data.options import ReadOptions
+from nextitem.data.sources.table import Malformed, Table
+from nextitem.data.texts import NO_ITEM, NO_VALUE, TextEncoder, Texts, to_numpy
+
+_BATCH_ROWS = 1 << 17
+_LOCATED = 5
+
+
+@dataclass(eq=False)
+class Events:
+    texts: dict[str, Texts]  # by role or attribute
+    times: np.ndarray | None
+    time_format: str | None
+    dropped: dict[str, int]
+    messages: list[str]
+
+
+def load_events(
+    table: Table,
+    columns: Columns,
+    attributes: dict[str, str],
+    clock: list[times.Reading],
+    condition: str | None,
+    options: ReadOptions,
+) -> Events:
+    wanted = {role: columns[role] for role in columns.chosen if role in columns and role != "time"} | attributes
+    numbers = {reading.format: reading.sql for reading in clock}
+    if condition:
+        numbers["filter"] = f"coalesce({condition}, false)::TINYINT"
+    texts, arrays = scan(table, {name: table.text(column) for name, column in wanted.items()}, numbers)
+    passes = arrays.pop("filter", None)
+    malformed = table.malformed()
+    events = Events(texts, None, None, {"malformed row": sum(bad.lines for bad in malformed)}, [])
+    rows = len(texts["item"].codes)
+    if clock and rows:
+        events.time_format = times.settle(arrays, columns["time"], options.time_format)
+        events.times = arrays[events.time_format]
+        if events.times.max() == times.NO_TIME:
+            events.times = events.time_format = None
+            events.messages.append(f"Column {columns['time']!r} is empty, so file order is taken as time order.")
+    events.messages += check_malformed(malformed, rows, options)
+
+    kept = np.ones(rows, bool)
+    for reason, unwanted in _reasons_to_drop(events, passes, options):
+        unwanted &= kept
+        events.dropped[reason] = count = int(np.count_nonzero(unwanted))
+        kept ^= unwanted
+        if reason == "unreadable time" and count:
+            events.messages.append(_check_unreadable(table, columns, unwanted, options))
+    events.dropped = {reason: count for reason, count in events.dropped.items() if count}
+    if not kept.any():
+        raise _nothing_left(rows, events.dropped, options)
+    if not kept.all():
+        events.texts = {name: Texts(column.codes[kept], column.values) for name, column in texts.items()}
+        events.times = None if events.times is None else events.times[kept]
+    return events
+
+
+def scan(
+    table: Table, texts: dict[str, str], numbers: dict[str, str]
+) -> tuple[dict[str, Texts], dict[str, np.ndarray]]:
+    """The values of these SQL expressions in every row. `numbers` must never be NULL."""
+    encoders = {name: TextEncoder(NO_ITEM if name == "item" else NO_VALUE) for name in texts}
+    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int8)] for name in numbers}
+    selected = ", ".join(f"{sql} AS value{place}" for place, sql in enumerate([*texts.values(), *numbers.values()]))
+    for batch in table.work.connection.sql(f"SELECT {selected} FROM ({table.query})").to_arrow_reader(_BATCH_ROWS):
+        for encoder, column in zip(encoders.values(), batch.columns, strict=False):
+            encoder.add(column)
+        for arrays, column in zip(parts.values(), batch.columns[len(texts) :], strict=True):
+            arrays.append(to_numpy(column).copy())  # a view would keep the whole batch alive
+    joined = {name: np.concatenate(parts.pop(name)) for name in numbers}
+    return {name: encoder.finish() for name, encoder in encoders.items()}, joined
+
+
+def check_malformed(malformed: list[Malformed], good_rows: int, options: ReadOptions) -> list[str]:
+    """Refuses too many malformed rows, or else says where they are."""
+    if not malformed:
+        return []
+    count = sum(bad.lines for bad in malformed)
+    located = "; ".join(f"{bad.where}: {bad.problem}" for bad in malformed[:_LOCATED])
+    summary = f"{count:,} of {count + good_rows:,} rows are malformed ({located})."
+    _check_share(count / (count + good_rows), summary, "Mend them", options)
+    return [f"{summary} They were left out."]
+
+
+def ignored_items(options: ReadOptions) -> set[str]:
+    lines = (options.ignore_items or "").splitlines()
+    return {item.strip() for row in csv.reader(lines, skipinitialspace=True) for item in row}
+
+
+def _reasons_to_drop(events: Events, passes: np.ndarray | None, options: ReadOptions) -> list[tuple[str, np.ndarray]]:
+    no_item = events.texts["item"].codes == UNKNOWN
+    owners = [events.texts[role].codes == UNKNOWN for role in ("session", "user", "visitor") if role in events.texts]
+    no_owner = np.logical_and.reduce(owners)
+    reasons = [("empty row", no_item & no_owner), ("no item", no_item), ("no session or user", no_owner)]
+    if passes is not None:
+        reasons.append(("filter", passes == 0))
+    if options.ignore_items:
+        reasons.append(("ignored item", events.texts["item"].isin(ignored_items(options))))
+    if events.times is not None:
+        reasons.append(("no time", events.times == times.NO_TIME))
+        reasons.append(("unreadable time", (events.times < times.EARLIEST) | (events.times > times.LATEST)))
+    return reasons
+
+
+def _check_unreadable(table: Table, columns: Columns, unreadable: np.ndarray, options: ReadOptions) -> str:
+    row, count = int(unreadable.argmax()), int(unreadable.sum())
+    parts = ", ".join(map(table.text, columns.chosen["time"]))
+    value = table.work.rows(f"SELECT concat_ws(' ', {parts}) FROM ({table.query}) LIMIT 1 OFFSET {row}")[0][0]
+    summary = (
+        f"{count:,} of {len(unreadable):,} times in column {columns['time']!r} cannot be read, "
+        f"first {value[:60]!r} in row {row + 1:,} of the data."
+    )
+    _check_share(count / len(unreadable), summary, "Mend them, give their --time-format", options)
+    return f"{summary} Their rows were left out."
+
+
+def _check_share(share: float, summary: str, remedy: str, options: ReadOptions) -> None:
+    if share > options.max_bad_rows:
+        enough = np.ceil(share * 100) / 100
+        raise NextItemError(f"{summary} {remedy}, or leave them out with --max-bad-rows {enough:g}.")
+
+
+def _nothing_left(rows: int, dropped: dict[str, int], options: ReadOptions) -> NextItemError:
+    if not dropped:
+        return NextItemError("The log is empty: it has no events. Give a log with a row for each event.")
+    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+    remedy = f"Loosen --filter {options.filter!r}" if "filter" in dropped else "Check the columns and --ignore-items"
+    return NextItemError(f"None of the log's {rows:,} rows is left ({reasons}). {remedy}.")

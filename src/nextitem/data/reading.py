@@ -1,0 +1,147 @@
+"""`read`: any source of events in, a Log out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nextitem.core.errors import NextItemError
+from nextitem.core.log import Log
+from nextitem.core.sessions import MICROSECONDS_A_DAY
+from nextitem.core.vocabulary import UNKNOWN
+from nextitem.data import cleaning, filters, names, times
+from nextitem.data.attributes import most_frequent, read_catalogue
+from nextitem.data.columns import Columns, attribute_columns, choose_columns
+from nextitem.data.events import Events, load_events
+from nextitem.data.options import NEVER_REMEMBERED, ReadOptions
+from nextitem.data.sessionizing import sessionize
+from nextitem.data.sources import open_table
+from nextitem.data.sources.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A log, with what only its reader saw."""
+
+    log: Log
+    columns: Columns
+    events: Events
+
+
+def read(source: Any, *, like: Mapping[str, Any] | None = None, **options: Any) -> Log:
+    """Reads a file, folder, glob, database, data frame or "-" (standard input) into sessions.
+
+    `options` are the fields of `ReadOptions`. `like` is the `layout` of an earlier log, as a model remembers it: it
+    fills in for options that are not given, as far as it fits this log.
+    """
+    return source if isinstance(source, Log) else understand(source, like, options).log
+
+
+def understand(
+    source: Any, like: Mapping[str, Any] | None, options: Mapping[str, Any], inspecting: bool = False
+) -> Reading:
+    catalogue = options.get("catalogue")  # which may be a data frame
+    stated = {name: value for name, value in options.items() if name != "catalogue"}
+    ReadOptions.parse(dict.fromkeys(set(stated) - set(ReadOptions.model_fields)))  # a misspelled key, even if None
+    stated = {name: value for name, value in stated.items() if value is not None}
+    recalled = {name: value for name, value in (like or {}).items() if name not in NEVER_REMEMBERED}
+    given, remembered, settings = (ReadOptions.parse(*layers) for layers in ([stated], [recalled], [recalled, stated]))
+
+    with open_table(source, settings) as table:
+        columns = choose_columns(table, given, remembered)
+        free = columns.free(table)
+        # In a log, a bare `name` is more often that of a page, an event or a person than of the item.
+        attributes = attribute_columns([column for column in free if names.key(column) != "name"])
+        if inspecting and (quantities := names.matches(free, names.QUANTITY)):
+            columns.choose("quantity", quantities[0][:1], "usual name")
+        clock = []
+        if "time" in columns:
+            clock = times.readings(table, columns.chosen["time"], given.time_format, remembered.time_format)
+        events = load_events(table, columns, attributes, clock, _condition(table, columns, given, settings), settings)
+    _recognise_users(events, columns)
+
+    log, rows, newest_first = sessionize(events, settings.gap_microseconds)
+    messages = [*columns.messages, *events.messages]
+    if newest_first:
+        messages.append("The log lists its newest row first, so events at one time were reversed too.")
+    if attributes:
+        items = np.empty(len(rows), np.int32)
+        items[rows] = log.sessions.items
+        found = most_frequent(items, len(log.ids.items), {name: events.texts[name] for name in attributes})
+        log = replace(log, catalogue=found)
+    log = _without_basket_order(log, settings, messages)
+    if catalogue is not None:
+        log = _with_catalogue(log, catalogue, columns["item"], settings, messages)
+    if events.dropped:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in events.dropped.items())
+        messages.append(f"Dropped {sum(events.dropped.values()):,} rows ({reasons}).")
+    layout = _layout(settings, columns, events.time_format)
+    for name, column in attributes.items():
+        columns.choose(name, [column], "usual name")
+    return Reading(replace(log, layout=layout, dropped=events.dropped, messages=tuple(messages)), columns, events)
+
+
+def _condition(table: Table, columns: Columns, given: ReadOptions, settings: ReadOptions) -> str | None:
+    if not settings.filter:
+        return None
+    try:
+        return filters.condition(table, settings.filter)
+    except filters.MissingColumnError:
+        if given.filter:
+            raise
+        columns.messages.append(f"The model's filter {settings.filter!r} was not applied: this log lacks its columns.")
+        return None
+
+
+def _recognise_users(events: Events, columns: Columns) -> None:
+    """A column of a file with no header that was taken for sessions holds users, if its ids last for days."""
+    if events.times is None or "user" in columns or "guessed" not in columns.why.get("session", ""):
+        return
+    ids = events.texts["session"]
+    first, last = np.full(len(ids.values), times.LATEST), np.full(len(ids.values), times.EARLIEST)
+    np.minimum.at(first, ids.codes, events.times)
+    np.maximum.at(last, ids.codes, events.times)
+    spans = (last - first)[last > first]
+    if (spans > MICROSECONDS_A_DAY).sum() > 0.1 * len(spans):
+        events.texts["user"] = events.texts.pop("session")
+        columns.choose(
+            "user", columns.chosen.pop("session"), columns.why.pop("session") + ", and its ids last for days"
+        )
+
+
+def _without_basket_order(log: Log, settings: ReadOptions, messages: list[str]) -> Log:
+    if settings.ties == "keep" or log.sessions.times is None:
+        return log
+    chosen = cleaning.baskets(log.sessions) if settings.ties == "auto" else np.ones(len(log.sessions), bool)
+    if not chosen.any():
+        return log
+    if settings.ties == "auto":
+        messages.append(
+            f"{chosen.sum():,} of {len(chosen):,} sessions are baskets: most of their events share one time, so those "
+            "were shuffled. --ties keep leaves them in file order."
+        )
+    return cleaning.shuffle_ties(log, chosen)
+
+
+def _with_catalogue(log: Log, source: Any, item_col: str, settings: ReadOptions, messages: list[str]) -> Log:
+    file = read_catalogue(source, item_col, max_bad_rows=settings.max_bad_rows)
+    missing = int((file.items.encode(log.ids.items.ids) == UNKNOWN).sum())
+    if missing == len(log.ids.items):
+        raise NextItemError(
+            f"The catalogue has none of the log's items: its ids look like {file.items.ids[0]!r}, and the log's like "
+            f"{log.ids.items.ids[0]!r}. Give its column of ids the name {item_col!r}, as in the log."
+        )
+    messages += file.messages
+    if missing:
+        messages.append(f"{missing:,} of the log's {len(log.ids.items):,} items are not in the catalogue.")
+    return replace(log, catalogue=file.over(log.ids.items, log.catalogue))
+
+
+def _layout(settings: ReadOptions, columns: Columns, time_format: str | None) -> dict[str, Any]:
+    layout = settings.model_dump(exclude=set(NEVER_REMEMBERED))
+    for role in names.USUAL:
+        layout[f"{role}_col"] = columns[role] if role in columns else "none" if role in columns.chosen else None
+    if time_format in ("day-first", "month-first", "days"):
+        layout["time_format"] = time_format
+    return layout

@@ -1,0 +1,97 @@
+"""From nested records, and from rows that list several items, to one flat row an event."""
+
+from dataclasses import replace
+
+from nextitem.data import names
+from nextitem.data.options import ReadOptions
+from nextitem.data.sources.table import Table
+from nextitem.data.sql import identifier, literal
+
+_ROW_NUMBER = "session (row number)"
+
+
+def flattened(table: Table) -> Table:
+    """Each field of a record becomes a column with a dotted name."""
+    while any(_is_record(type_) for type_ in table.types.values()):
+        relation = table.work.connection.sql(table.query)
+        selected = {}
+        for name, type_ in zip(relation.columns, relation.types, strict=True):
+            if type_.id == "struct":
+                selected |= {f"{name}.{key}": f"{identifier(name)}.{identifier(key)}" for key, _ in type_.children}
+            else:
+                selected[name] = identifier(name)
+        table = _selecting(table, selected)
+    return table
+
+
+def one_event_a_row(table: Table, options: ReadOptions) -> Table:
+    table = _with_parameters(table)
+    for _ in range(2):  # a session lists its events, and an event may list its products
+        lists = _item_lists(table, options)
+        if not lists:
+            break
+        selected = {name: identifier(name) for name in table.types}
+        flat = [name for name in table.types if name not in lists]
+        roles = names.roles_among(flat)
+        # With a person and a time, the row is one event on several items. Otherwise it is a session.
+        is_event = ("time" in roles or options.time_col) and (roles & {"user", "visitor"} or options.user_col)
+        if not is_event and "session" not in roles and not options.session_col:
+            table = _selecting(table, {_ROW_NUMBER: "row_number() OVER ()"} | selected)
+            selected = {_ROW_NUMBER: identifier(_ROW_NUMBER)} | selected
+        # An empty list leaves a row without an item, which is counted.
+        selected |= {
+            name: f"unnest(CASE WHEN len({sql}) > 0 THEN {sql} ELSE [NULL] END)" for name, sql in lists.items()
+        }
+        table = flattened(_selecting(table, selected))
+        if not any(type_.endswith("]") for type_ in table.types.values()):
+            break
+    return table
+
+
+def _item_lists(table: Table, options: ReadOptions) -> dict[str, str]:
+    """The SQL of the list that holds the items, and of the lists of times and types that run beside it."""
+    lists = {name: type_ for name, type_ in table.types.items() if type_.endswith("]")}
+    stated = names.spelled(options.item_col, table.types) if options.item_col else None
+    usual = names.matches(table.types, names.USUAL["item"])
+    item = stated or (usual[0][0] if usual else None)
+    records = [name for name, type_ in lists.items() if type_.startswith("STRUCT")]
+    if item is None or item in records or (options.item_col and not stated):
+        for name in sorted(records, key=lambda name: name != item):
+            fields = flattened(_selecting(table, {name: f"{identifier(name)}[1]"})).types
+            if names.matches(fields, names.USUAL["item"]) or names.spelled(options.item_col or "", fields):
+                return {name: identifier(name)}
+    if item in lists:
+        singular = {name: names.key(name).removesuffix("list") for name in lists}
+        beside = [name for name, key in singular.items() if names.roles_among([key, key.removesuffix("s")])]
+        return {name: identifier(name) for name in (item, *beside) if name}
+    if (
+        item
+        and table.types[item] == "VARCHAR"
+        and (names.matches([item], names.ITEM_LIST) or options.rows == "sessions")
+    ):
+        written = "".join(table.sample([item])[item])
+        separator = next((sign for sign in ",;|\t" if sign in written), " ")
+        bare = f"trim({identifier(item)}, {literal(' []' + separator)})"
+        quotes = literal(" '\"")
+        parts = f"list_transform(string_split({bare}, {literal(separator)}), lambda part: trim(part, {quotes}))"
+        return {item: f"list_filter({parts}, lambda part: part <> '')"}
+    return {}
+
+
+def _with_parameters(table: Table) -> Table:
+    """Google Analytics 4 keeps the session id in a list of keys and values."""
+    type_ = table.types.get("event_params", "")
+    if not (type_.endswith("]") and "int_value" in type_):
+        return table
+    session = "list_filter(event_params, lambda entry: entry.key = 'ga_session_id')[1].value.int_value"
+    return _selecting(table, {name: identifier(name) for name in table.types} | {"event_params.ga_session_id": session})
+
+
+def _is_record(type_: str) -> bool:
+    return type_.startswith("STRUCT") and not type_.endswith("]")
+
+
+def _selecting(table: Table, selected: dict[str, str]) -> Table:
+    columns = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in selected.items())
+    query = f"SELECT {columns} FROM ({table.query})"
+    return replace(table, query=query, types=Table.of(table.work, query).types)

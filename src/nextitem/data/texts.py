@@ -1,0 +1,82 @@
+"""Columns of text as integer codes, so that each distinct value is cleaned, and held in memory, once."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextitem.core.vocabulary import UNKNOWN
+
+# `NA` may well be an item, but it is never a person.
+NO_ITEM = r"|\\N|\(not set\)"
+NO_VALUE = rf"(?i){NO_ITEM}|na|#?n/a|nan|null|none|nil|undefined|<na>|-"
+
+
+class Texts(NamedTuple):
+    codes: np.ndarray  # [rows] int32, UNKNOWN where the value is missing
+    values: pa.Array
+
+    def decode(self, codes: np.ndarray) -> list[str]:
+        indices = np.ascontiguousarray(codes, np.int32)
+        # `pa.array` would import pandas, which takes longer than reading a small log.
+        values = self.values.take(pa.Array.from_buffers(pa.int32(), len(indices), [None, pa.py_buffer(indices)]))
+        return values.to_pylist()
+
+    def isin(self, wanted: Collection[str]) -> np.ndarray:
+        return np.array([value in wanted for value in self.values.to_pylist()] + [False])[self.codes]
+
+    def matching(self, pattern: str) -> np.ndarray:
+        return np.append(_matching(self.values, pattern, null=False), False)[self.codes]
+
+    def alphabetical(self) -> np.ndarray:
+        """[values] the place of each value in the alphabet."""
+        return to_numpy(pc.rank(self.values))
+
+    def joined(self, other: "Texts") -> tuple["Texts", np.ndarray]:
+        """This column over the values of both, and the other's codes among those values."""
+        merged = pa.concat_arrays([self.values, other.values]).dictionary_encode(null_encoding="encode")
+        code_of = np.append(to_numpy(merged.indices), np.int32(UNKNOWN))
+        return Texts(code_of[self.codes], merged.dictionary), code_of[len(self.values) :][other.codes]
+
+
+class TextEncoder:
+    """Encodes each batch alone, in a table that fits the cache, and merges the batches' values at the end."""
+
+    def __init__(self, missing: str) -> None:
+        self._missing = missing
+        self._batches: list[pa.DictionaryArray] = []
+
+    def add(self, batch: pa.Array) -> None:
+        self._batches.append(batch.dictionary_encode(null_encoding="encode"))
+
+    def finish(self) -> Texts:
+        batches, self._batches = self._batches, []
+        if not batches:
+            return Texts(np.empty(0, np.int32), pa.nulls(0, pa.string()))
+        values = pa.concat_arrays([batch.dictionary for batch in batches]).cast(pa.large_string())
+        merged = pc.utf8_trim_whitespace(values).dictionary_encode(null_encoding="encode")
+        values, code_of = merged.dictionary, to_numpy(merged.indices)
+        absent = _matching(values, self._missing, null=True)
+        code_of = np.where(absent[code_of], np.int32(UNKNOWN), code_of)
+        if not absent.all() and _matching(values.slice(int(absent.argmin()), 1), r"-?\d+\.0+", null=False)[0]:
+            # A library that holds ids as floats, to make room for missing ones, writes every one with a point.
+            if (absent | _matching(values, r"-?\d+\.0", null=True)).all():
+                values = pc.replace_substring_regex(values, r"\.0$", "")
+        codes, first = [], 0
+        for batch in batches:
+            codes.append(code_of[first:].take(to_numpy(batch.indices)))
+            first += len(batch.dictionary)
+        return Texts(np.concatenate(codes), values)
+
+
+def to_numpy(numbers: pa.Array) -> np.ndarray:
+    """A view of an array that has no nulls. `Array.to_numpy` would import pandas."""
+    return np.from_dlpack(numbers)
+
+
+def _matching(values: pa.Array, pattern: str, null: bool) -> np.ndarray:
+    found = pc.match_substring_regex(values, f"^(?:{pattern})$")
+    found = pc.or_kleene(found, values.is_null()) if null else pc.and_kleene(found, values.is_valid())
+    return to_numpy(found.cast(pa.uint8())).view(bool)
