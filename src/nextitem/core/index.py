@@ -2,16 +2,17 @@
 
 The index numbers sessions by the time of their last event, so each item's list is sorted by time. A search reads only
 the part of a list that is nearest in time to the query, which bounds its cost however popular the item is.
+`find_matches` gives the recent sessions that share an item, and `most_similar` the best ones of any age.
 """
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from nextitem.core.ragged import offsets_of, row_of
-from nextitem.core.ranking import Allowed, Ranking, select_sparse
+from nextitem.core.ranking import Allowed, Ranking, select_sparse, tie_order
 from nextitem.core.sessions import Queries, Sessions
 from nextitem.core.threads import over_rows
 from nextitem.core.vocabulary import UNKNOWN
@@ -19,8 +20,11 @@ from nextitem.core.vocabulary import UNKNOWN
 Measure = Literal["jaccard", "cosine"]
 
 _LONGEST_QUERY = 200
-_LEAST_BUDGET = 4000
-_MATCHING_BUDGET = 2_000_000_000
+_LONGEST_SCAN = 64
+_LEAST_BUDGET = 50_000
+_MATCHING_BUDGET = 20_000_000_000
+_SKETCH_BITS = 56
+_LARGEST_SKETCHED_SIZE = 127
 
 
 class SessionIndex(NamedTuple):
@@ -30,6 +34,7 @@ class SessionIndex(NamedTuple):
     users: np.ndarray  # [sessions] int32
     ended: np.ndarray  # [sessions] int64, rising: see `end_times`
     timed: np.ndarray  # [1] bool: whether `ended` holds real times
+    sketches: np.ndarray  # [sessions] int64: a bit for each item and, above those, the number of items
     offsets: np.ndarray  # [sessions + 1] int64 into the next two
     items: np.ndarray  # [entries] int32: each session's distinct items, in the order of their last occurrence
     positions: np.ndarray  # [entries] int32: where in the session that is
@@ -47,11 +52,13 @@ class SessionIndex(NamedTuple):
         sets = ordered.keep_events(is_last)
         holders = row_of(sets.offsets)
         by_item = np.argsort(sets.items, kind="stable")
+        bits = np.bitwise_or.reduceat(_sketch_bit.py_func(sets.items), sets.offsets[:-1])
         index = cls(
             rows=rows.astype(np.int32),
             users=sets.users,
             ended=ended[rows],
             timed=np.array([sessions.times is not None]),
+            sketches=bits | (np.minimum(sets.lengths, _LARGEST_SKETCHED_SIZE) << _SKETCH_BITS),
             offsets=sets.offsets,
             items=sets.items,
             positions=(np.flatnonzero(is_last) - ordered.offsets[holders]).astype(np.int32),
@@ -74,12 +81,12 @@ class SessionIndex(NamedTuple):
             queries.asked_at if queries.asked_at is not None and self.timed[0] else self.ended[-1:].repeat(len(queries))
         )
 
-    def most_similar(self, queries: Queries, k: int, measure: Measure = "jaccard", budget: int = 20_000) -> Ranking:
+    def most_similar(self, queries: Queries, k: int, measure: Measure = "jaccard", budget: int = 100_000) -> Ranking:
         """The k indexed sessions that are most similar to each query, as numbers in the indexed `Sessions`.
 
-        Only sessions that share an item are listed, and their similarities are exact. So is the choice, as long as the
-        query's items have at most `budget` sessions between them; beyond that, the most popular items bring in only
-        their sessions nearest in time. A query counts with its latest 200 distinct items.
+        Only sessions that share an item are listed, and their similarities are exact. So is the choice, unless the
+        search needs more than about half of `budget` entries of the index; popular items then bring in only their
+        sessions nearest in time. A query counts with its latest 200 distinct items.
         """
         nobody = np.full(len(queries), UNKNOWN, np.int32)
         return self._search(queries.offsets, queries.items, self.times_of(queries), nobody, nobody, k, measure, budget)
@@ -108,10 +115,9 @@ class SessionIndex(NamedTuple):
     ) -> Ranking:
         rows = len(times)
         best, allowed = Ranking.empty(rows, k), Allowed.everything(rows)
-        lower = Ranking.empty(rows, k)
         asked = _Asked(*map(read_only, (offsets, items, times, barred_sessions, barred_users)))
         jaccard = measure == "jaccard"
-        over_rows(lambda start, stop: _search(self, asked, jaccard, budget, lower, best, allowed, start, stop), rows)
+        over_rows(lambda start, stop: _search(self, asked, jaccard, budget, best, allowed, start, stop), rows)
         return best
 
 
@@ -207,29 +213,23 @@ def _nearest(sessions: np.ndarray, start: int, stop: int, ended: np.ndarray, tim
 
 
 @njit(cache=True, nogil=True)
-def find_matches(
-    index: SessionIndex, items: np.ndarray, weights: np.ndarray, time: int, per_item: int, total: int
-) -> Matches:
-    """Merges the `per_item` sessions nearest to `time` of each of the distinct `items`, and keeps the nearest `total`.
+def find_matches(index: SessionIndex, items: np.ndarray, weights: np.ndarray, time: int, count: int) -> Matches:
+    """The `count` sessions nearest to `time` among those that hold any of the distinct `items`.
 
-    With `per_item == total` the result is exact: a session among the nearest of all is among the nearest of each of its
-    items. With a larger `total`, a session's overlap lacks the items in whose lists it lies too far away.
+    Such a session is also among the nearest `count` of each item that it holds, so merging those gives exact overlaps.
     """
-    holders, places = index.holders, index.places
+    holders, places, item_offsets = index.holders, index.places, index.item_offsets
     room = 0
     for item in items:
-        listed = index.item_offsets[item + 1] - index.item_offsets[item]
-        room += listed if listed < per_item else per_item
-    room = room if room < total + per_item else total + per_item
+        room += item_offsets[item + 1] - item_offsets[item]
+    room = min(room, 2 * count)
     # Each merge reads the matches so far from one half of these arrays and writes to the other.
     sessions, overlaps = np.empty(2 * room, np.int32), np.empty(2 * room, np.float64)
     first_shared, last_place = np.empty(2 * room, np.int32), np.empty(2 * room, np.int32)
-    start = stop = np.int64(0)
+    start = stop = 0
     for number in range(len(items)):
         item, weight = items[number], weights[number]
-        new, end = _nearest(
-            holders, index.item_offsets[item], index.item_offsets[item + 1], index.ended, time, per_item
-        )
+        new, end = _nearest(holders, item_offsets[item], item_offsets[item + 1], index.ended, time, count)
         old = start
         out = start = number % 2 * room
         while old < stop or new < end:
@@ -247,23 +247,50 @@ def find_matches(
                 first_shared[out], last_place[out] = number, places[new]
                 new += 1
             out += 1
-        start, stop = _nearest(sessions, start, out, index.ended, time, total)
+        start, stop = _nearest(sessions, start, out, index.ended, time, count)
     return Matches(sessions[start:stop], overlaps[start:stop], first_shared[start:stop], last_place[start:stop])
 
 
 @njit(cache=True, nogil=True)
-def _share_out(item_offsets: np.ndarray, items: np.ndarray, budget: int) -> tuple[int, int]:
-    """How many sessions each item may bring in if all are to stay within `budget`, and how many items have more."""
-    per_item = budget
-    while True:
-        read = cut = 0
-        for item in items:
-            listed = item_offsets[item + 1] - item_offsets[item]
-            read += min(listed, per_item)
-            cut += listed > per_item
-        if read <= budget or per_item == 1:
-            return per_item, cut
-        per_item = per_item * 3 // 4
+def _sketch_bit(item: Any) -> Any:
+    return np.int64(1) << (np.int64(item) * 2654435761 >> 16) % _SKETCH_BITS
+
+
+@njit(cache=True, nogil=True)
+def _count_bits(bits: int) -> int:
+    count = 0
+    while bits:  # LLVM turns this loop into one instruction
+        bits &= bits - 1
+        count += 1
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _rarest_first(items: np.ndarray, item_offsets: np.ndarray) -> None:
+    for end in range(1, len(items)):
+        item, place = items[end], end
+        listed = item_offsets[item + 1] - item_offsets[item]
+        while place and item_offsets[items[place - 1] + 1] - item_offsets[items[place - 1]] > listed:
+            items[place] = items[place - 1]
+            place -= 1
+        items[place] = item
+
+
+@njit(cache=True, nogil=True)
+def _count_shared(index: SessionIndex, session: int, items: np.ndarray) -> int:
+    first, end, shared = index.offsets[session], index.offsets[session + 1], 0
+    if end - first <= _LONGEST_SCAN:
+        for entry in range(first, end):
+            for item in items:
+                shared += index.items[entry] == item
+        return shared
+    for item in items:
+        low, high = index.item_offsets[item], index.item_offsets[item + 1]
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if index.holders[middle] <= session else (low, middle)
+        shared += low < high and index.holders[low] == session
+    return shared
 
 
 @njit(cache=True, nogil=True)
@@ -272,44 +299,54 @@ def _search(
     asked: _Asked,
     jaccard: bool,
     budget: int,
-    lower: Ranking,
     best: Ranking,
     allowed: Allowed,
     start: int,
     stop: int,
 ) -> None:
-    """Fills `best`. `lower` takes the best lower bounds, which tell whose overlap is worth counting in full."""
-    offsets, their_items, ones = index.offsets, index.items, np.ones(_LONGEST_QUERY)
+    """Reads the lists of each query's items, rarest first, until no session that is still unseen can enter `best`.
+
+    A session first met in one list shares at most that item and the later ones. Its sketch narrows this bound, so that
+    only a few sessions have their items counted.
+    """
+    holders, sketches, item_offsets = index.holders, index.sketches, index.item_offsets
+    offered, score = np.empty(1, np.int32), np.empty(1, np.float32)
     for row in range(start, stop):
         items = latest_distinct(asked.items[asked.offsets[row] : asked.offsets[row + 1]])[0][:_LONGEST_QUERY]
-        per_item, cut = _share_out(index.item_offsets, items, budget)
-        sessions, overlaps, _, _ = find_matches(index, items, ones, asked.times[row], per_item, per_item * len(items))
-        size, user = float(len(items)), asked.barred_users[row]
-        scores = np.empty(len(sessions), np.float32)
-        count = 0
-        for match in range(len(sessions)):
-            session = sessions[match]
-            if session != asked.barred_sessions[row] and (user == UNKNOWN or index.users[session] != user):
-                sessions[count], overlaps[count] = session, overlaps[match]
-                scores[count] = similarity(
-                    overlaps[match], size, float(offsets[session + 1] - offsets[session]), jaccard
-                )
-                count += 1
-        select_sparse(lower, allowed, row, sessions[:count], scores[:count])
-        bar, kept = lower.scores[row, -1], 0
-        for match in range(count):
-            session, shared = sessions[match], overlaps[match]
-            theirs = float(offsets[session + 1] - offsets[session])
-            most = min(shared + cut, size, theirs)
-            if np.float32(similarity(most, size, theirs, jaccard)) < bar:
-                continue
-            if most > shared:
-                shared = 0.0
-                for entry in range(offsets[session], offsets[session + 1]):
-                    for place in range(len(items)):
-                        shared += their_items[entry] == items[place]
-            scores[kept] = similarity(shared, size, theirs, jaccard)
-            if scores[kept] >= bar:
-                sessions[kept] = index.rows[session]
-                kept += 1
-        select_sparse(best, allowed, row, sessions[:kept], scores[:kept])
+        _rarest_first(items, item_offsets)
+        size, user, bar, left = float(len(items)), asked.barred_users[row], best.scores[row, -1], budget
+        for number, item in enumerate(items):
+            if np.float32(similarity(size - number, size, size - number, jaccard)) < bar:
+                break
+            later = 0
+            for place in range(number + 1, len(items)):
+                later |= _sketch_bit(items[place])
+            unsketched = len(items) - number - _count_bits(later)  # this item, and later ones that share a bit
+            reserve = left // 2
+            first, end = _nearest(
+                holders, item_offsets[item], item_offsets[item + 1], index.ended, asked.times[row], left - reserve
+            )
+            for entry in range(end - 1, first - 1, -1):
+                if left <= reserve:
+                    break
+                left -= 1
+                session = holders[entry]
+                theirs = sketches[session] >> _SKETCH_BITS
+                most = min(unsketched + _count_bits(sketches[session] & later), theirs)
+                if theirs == _LARGEST_SKETCHED_SIZE:
+                    most = len(items) - number
+                    theirs = index.offsets[session + 1] - index.offsets[session]
+                bound = np.float32(similarity(float(most), size, float(theirs), jaccard))
+                if bound < bar or (bound == bar and tie_order(index.rows[session]) > tie_order(best.items[row, -1])):
+                    continue
+                if session == asked.barred_sessions[row] or (user != UNKNOWN and index.users[session] == user):
+                    continue
+                left -= 4 * len(items)  # about what the count costs, in entries read
+                offered[0] = index.rows[session]
+                score[0] = similarity(float(_count_shared(index, session, items)), size, float(theirs), jaccard)
+                listed = False
+                for place in range(best.items.shape[1]):
+                    listed |= best.items[row, place] == offered[0]
+                if score[0] >= bar and not listed:
+                    select_sparse(best, allowed, row, offered, score)
+                    bar = best.scores[row, -1]

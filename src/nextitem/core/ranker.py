@@ -53,7 +53,7 @@ class Ranker:
         queries = prefixes.queries(self.scorer.config.max_length)
         best = self.scorer.top_k(queries, min(k, len(self.item_counts)), allowed)
         fell_back = best.items[:, 0] == UNKNOWN
-        if best.items[:, -1].min() == UNKNOWN:
+        if best.items[:, -1].min(initial=0) == UNKNOWN:
             _fill(best, allowed, *self._popular)
         return Answers(best.items, best.scores, fell_back)
 

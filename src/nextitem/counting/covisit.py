@@ -16,9 +16,9 @@ _PAIRS_A_BLOCK = 2_000_000
 
 
 class CovisitConfig(ModelConfig):
-    window: int = Field(10, ge=1, le=1000)
+    window: int = Field(20, ge=1, le=1000)
     """How many events after an item count as following it."""
-    latest_items: int = Field(3, ge=1, le=1000)
+    latest_items: int = Field(20, ge=1, le=1000)
     """How many of the session's latest events vote."""
     followers: int = Field(100, ge=1, le=100_000)
     """How many of each item's strongest followers are kept."""

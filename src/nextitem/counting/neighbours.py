@@ -17,7 +17,7 @@ from nextitem.counting.sparse import Sheet, tally, write_row
 class NeighboursConfig(ModelConfig):
     neighbours: int = Field(100, ge=1, le=100_000)
     """How many of the most similar sessions vote (k)."""
-    candidates: int = Field(500, ge=1, le=1_000_000_000)
+    candidates: int = Field(1000, ge=1, le=1_000_000_000)
     """How many of the sessions that share an item with the query are compared with it: the nearest in time (m)."""
     reach: int = Field(50, ge=1, le=10_000)
     """A neighbour votes for this many distinct items on each side of its last shared one, so bots cost no more."""
@@ -80,7 +80,7 @@ def vote(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distinct items of one query's neighbours, and their scores."""
     items, steps, weights = weigh_query(asked, row, voting.query_rate)
-    matches = find_matches(index, items, weights, asked.times[row], voting.candidates, voting.candidates)
+    matches = find_matches(index, items, weights, asked.times[row], voting.candidates)
     similarities = _similarities(index, voting, matches, weights, asked.users[row], asked.times[row])
     chosen = _largest(similarities, voting.neighbours)
 

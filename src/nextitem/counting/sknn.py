@@ -15,7 +15,7 @@ _UNWEIGHTED = read_only(np.empty(0, np.float32))
 
 
 class SKNNConfig(NeighboursConfig):
-    similarity: Measure = "jaccard"
+    similarity: Measure = "cosine"
     """How two sets of items are compared."""
 
 

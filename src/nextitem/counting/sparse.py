@@ -39,7 +39,7 @@ class Sheet(NamedTuple):
     @classmethod
     def for_scores(cls, candidates: np.ndarray) -> "Sheet":
         scores = np.zeros(candidates.shape, np.float32)
-        return cls(Ranking.empty(0, 0), Allowed.everything(0), np.require(candidates, np.int32, "CW"), scores)
+        return cls(Ranking.empty(0, 0), Allowed.everything(0), np.require(candidates, np.int32, ["C", "W"]), scores)
 
 
 class SparseScorer(Scorer):

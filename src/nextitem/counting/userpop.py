@@ -1,7 +1,7 @@
 """A user's own counts."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field
@@ -25,7 +25,7 @@ class UserPop(SparseScorer):
     """
 
     Config = UserPopConfig
-    needs_users: ClassVar[bool] = True
+    needs_users = True
     config: UserPopConfig
     history: UserHistory
 

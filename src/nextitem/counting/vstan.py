@@ -18,17 +18,19 @@ from nextitem.counting.sparse import Sheet, SparseScorer
 
 
 class VSTANConfig(NeighboursConfig):
-    query_decay: float = Field(2.0, ge=1e-9)
+    neighbours: int = Field(150, ge=1, le=100_000)
+    """How many of the most similar sessions vote (k)."""
+    query_decay: float = Field(16.0, ge=1e-9)
     """The number of events over which an earlier item of the session loses a factor e of its weight (λ1)."""
     recency_share: float = Field(1.0, ge=1e-9)
     """The age, as a share of the training period, over which a neighbour loses a factor e. Order stands in for time."""
     recency_days: float | None = Field(None, ge=1e-9)
     """That age in days (λ2), which takes the place of `recency_share` where the log has times."""
-    neighbour_decay: float = Field(3.0, ge=1e-9)
+    neighbour_decay: float = Field(6.0, ge=1e-9)
     """The distance from a neighbour's last shared item over which its vote for an item loses a factor e (λ3)."""
-    match_decay: float = Field(3.0, ge=1e-9)
+    match_decay: float = Field(6.0, ge=1e-9)
     """The number of events since the latest shared item over which a neighbour's vote loses a factor e (λ4)."""
-    idf_weight: float = Field(0.0, ge=0, le=1000)
+    idf_weight: float = Field(5.0, ge=0, le=1000)
     """How much rare items are favoured (γ)."""
     extend_to: int = Field(0, ge=0, le=10_000)
     """A shorter session is brought to this length with the user's latest earlier events (d)."""
