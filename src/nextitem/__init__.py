@@ -6,28 +6,34 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nextitem.core.errors import NextItemError
     from nextitem.core.log import Log
+    from nextitem.core.results import Recommendations
     from nextitem.data.inspection import inspect
     from nextitem.data.reading import read
     from nextitem.data.simulator import simulate
     from nextitem.evaluation.result import Evaluation
-    from nextitem.recommender import Recommendations, Recommender, load
-    from nextitem.workflow import evaluate, models, split, train
+    from nextitem.recommender import Recommender, load
+    from nextitem.workflow.applying import evaluate, recommend_sessions, write_recommendations
+    from nextitem.workflow.listing import models
+    from nextitem.workflow.splitting import split
+    from nextitem.workflow.training import train
 
 # Names are imported on first use, so that `nextitem --help` does not wait for NumPy, DuckDB or torch.
 _HOMES = {
     "Evaluation": "evaluation.result",
     "Log": "core.log",
     "NextItemError": "core.errors",
-    "Recommendations": "recommender",
+    "Recommendations": "core.results",
     "Recommender": "recommender",
-    "evaluate": "workflow",
+    "evaluate": "workflow.applying",
     "inspect": "data.inspection",
     "load": "recommender",
-    "models": "workflow",
+    "models": "workflow.listing",
     "read": "data.reading",
+    "recommend_sessions": "workflow.applying",
     "simulate": "data.simulator",
-    "split": "workflow",
-    "train": "workflow",
+    "split": "workflow.splitting",
+    "train": "workflow.training",
+    "write_recommendations": "workflow.applying",
 }
 __all__ = [
     "Evaluation",
@@ -40,9 +46,11 @@ __all__ = [
     "load",
     "models",
     "read",
+    "recommend_sessions",
     "simulate",
     "split",
     "train",
+    "write_recommendations",
 ]
 
 

@@ -35,6 +35,6 @@ def scorer_class(name: str) -> type[Scorer]:
     model = model_class(name)
     if issubclass(model, Scorer):
         return model
-    from nextitem.neural.fitting import scorer_for
+    from nextitem.neural.scorer import scorer_for
 
     return scorer_for(model)

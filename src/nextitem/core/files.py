@@ -2,16 +2,18 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from nextitem.core.errors import NextItemError
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | None] = ()) -> None:
     """Refuses a bad destination before hours are spent on what is to go there."""
     path = Path(path)
+    if path.exists() and any(source and os.path.exists(source) and path.samefile(source) for source in inputs):
+        raise NextItemError(f"Cannot write {path}: it is also an input, and would be lost. Give another name.")
     if path.is_dir():
         raise NextItemError(f"Cannot write {path}: it is a folder. Give a file name.")
     if not path.parent.is_dir():

@@ -43,3 +43,7 @@ class TerminalProgress(Progress):
         with bar:
             task = bar.add_task(name, total=total)
             yield lambda amount: bar.advance(task, amount)
+
+
+def progress_for(choice: bool | Progress) -> Progress:
+    return choice if isinstance(choice, Progress) else TerminalProgress() if choice else Progress()

@@ -89,12 +89,12 @@ def select_sparse(best: Ranking, allowed: Allowed, row: int, items: np.ndarray, 
 
 
 @njit(cache=True, nogil=True)
-def select_dense(best: Ranking, allowed: Allowed, scores: np.ndarray) -> None:
-    """Fills `best` from float32 `scores` [rows, items]."""
-    for row in range(len(scores)):
+def select_dense(best: Ranking, allowed: Allowed, rows: np.ndarray, scores: np.ndarray) -> None:
+    """Fills the given `rows` of `best` from float32 `scores` [rows, items]."""
+    for place, row in enumerate(rows):
         bar = best.scores[row, -1]
         for start in range(0, scores.shape[1], _SCAN_BLOCK):
-            block = scores[row, start : start + _SCAN_BLOCK]
+            block = scores[place, start : start + _SCAN_BLOCK]
             # Nearly every block holds nothing above the bar, and this branch-free count compiles to SIMD.
             below = np.int32(0)
             for column in range(len(block)):

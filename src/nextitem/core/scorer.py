@@ -71,6 +71,7 @@ class Scorer(ABC):
     """
 
     Config: ClassVar[type[ModelConfig]] = ModelConfig
+    needs_users: ClassVar[bool] = False
     config: ModelConfig
 
     @classmethod

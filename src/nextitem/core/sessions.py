@@ -96,6 +96,13 @@ class Queries(Sessions):
     started_at: np.ndarray | None = None  # [rows] when the session began, which bounds the user's history
     asked_at: np.ndarray | None = None  # [rows]
 
+    def take(self, rows: np.ndarray) -> "Queries":
+        return Queries(
+            **super().take(rows).to_arrays(),
+            started_at=None if self.started_at is None else self.started_at[rows],
+            asked_at=None if self.asked_at is None else self.asked_at[rows],
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Prefixes:

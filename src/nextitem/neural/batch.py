@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nextitem.core.ragged import offsets_of, row_of, spans
 from nextitem.core.sessions import Cases, Queries
+from nextitem.neural.device import to_device
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,7 @@ class Batch:
         return len(self.read_positions)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        tensor = torch.from_numpy(array)
-        return tensor if self.device.type == "cpu" else tensor.to(self.device, non_blocking=True)
+        return to_device(array, self.device)
 
     @cached_property
     def items(self) -> Tensor:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from nextitem.neural.batch import Negatives
+from nextitem.neural.device import to_device
 
 
 class NegativeSampler:
@@ -30,4 +31,4 @@ class NegativeSampler:
         drawn = np.searchsorted(self._upper_bounds, np.arange(self._count) + random.random(self._count))
         items, times = np.unique(drawn, return_counts=True)
         log_weights = np.log(times / self._expected[items]).astype(np.float32)
-        return Negatives(*(torch.from_numpy(array).to(self._device, non_blocking=True) for array in (items, log_weights)))
+        return Negatives(to_device(items, self._device), to_device(log_weights, self._device))

@@ -20,6 +20,23 @@ class Encoding(NamedTuple):
     overrides: Overrides | None = None
 
 
+class ItemTable(NamedTuple):
+    """Every item's `item_vectors` and `item_bias`, worked out once for ranking."""
+
+    vectors: Tensor  # [items, d]
+    bias: Tensor | None  # [items]
+
+    def logits(self, sessions: Tensor) -> Tensor:
+        """[rows, d] → [rows, items]"""
+        if len(sessions) == 1 and sessions.is_cpu:  # NumPy's BLAS takes half of torch's time for a single vector
+            logits = torch.from_numpy(self.vectors.numpy() @ sessions.numpy()[0])[None]
+        else:
+            logits = sessions @ self.vectors.T
+        if self.bias is not None:
+            logits.add_(self.bias)
+        return logits
+
+
 class Network(nn.Module):
     """Gives session vectors and item vectors, whose dot products are the logits.
 
@@ -29,6 +46,7 @@ class Network(nn.Module):
 
     Config: ClassVar[type[NetworkConfig]] = NetworkConfig
     one_pass: ClassVar[bool] = False  # whether one run over a row gives the vector of each of its prefixes
+    needs_users: ClassVar[bool] = False
 
     def __init__(self, config: Any, sizes: Sizes) -> None:
         super().__init__()
@@ -52,6 +70,10 @@ class Network(nn.Module):
     def propagate(self) -> None:
         """Computes what `forward` and `item_vectors` share. Called before each step, and once before any ranking."""
 
+    def calibration(self) -> nn.Module | None:
+        """A small part that acts only outside training, and is fitted on sessions that the rest has not yet seen."""
+        return None
+
     def batches(self, cases: Cases, size: int, random: np.random.Generator) -> Iterator[tuple[Batch, Cases]]:
         """One shuffled pass over `cases`."""
         device = self.embedding.weight.device
@@ -62,6 +84,14 @@ class Network(nn.Module):
     def loss(self, batch: Batch, targets: Targets) -> Tensor:
         """A step's loss without SCL. Override it to add terms, or to use other logits."""
         return self.cross_entropy(self(batch), targets)
+
+    def logits(self, batch: Batch, table: ItemTable) -> Tensor:
+        """[rows, items] the scores that are ranked. Override it for inference that differs from training."""
+        sessions, overrides = self(batch)
+        logits = table.logits(sessions)
+        if overrides is not None:
+            logits[overrides.cases, overrides.items] = overrides.logits
+        return logits
 
     def cross_entropy(self, encoding: Encoding, targets: Targets) -> Tensor:
         items = torch.cat([targets.items, targets.negatives.items])

@@ -56,13 +56,16 @@ class Optimiser:
             for weight in weights:
                 weight.grad = None
 
-    def _move_rows(self, table: Tensor, moments: Tensor, rows: Tensor, gradient: Tensor, rate: float) -> None:
-        squares = torch.linalg.vector_norm(gradient, dim=1).square_().div_(gradient.shape[1])
+    def _move_rows(self, table: Tensor, moments: Tensor, rows: Tensor | None, gradient: Tensor, rate: float) -> None:
+        values, running = (whole if rows is None else whole.index_select(0, rows) for whole in (table, moments))
+        squares = torch.linalg.vector_norm(gradient, dim=1, keepdim=True).square_().div_(gradient.shape[1])  # [r, 1]
+        touched = squares.sign()
         # The second column is the running mean of ones, which corrects the first for having started at zero.
-        running = moments.index_select(0, rows).lerp_(torch.stack([squares, torch.ones_like(squares)], 1), 1 - _ROW_MEMORY)
-        moments.index_copy_(0, rows, running)
-        steps = -rate / ((running[:, :1] / running[:, 1:]).sqrt_() + 1e-8)
-        values = table.index_select(0, rows)
+        running.lerp_(torch.cat([squares, touched], 1), touched * (1 - _ROW_MEMORY))
         if self._config.weight_decay:
-            values.mul_(1 - rate * self._config.weight_decay)
-        table.index_copy_(0, rows, values.addcmul_(gradient, steps))
+            values.mul_(1 - rate * self._config.weight_decay * touched)
+        sizes = (running[:, :1] / running[:, 1:].clamp(min=1e-8)).sqrt_().add_(1e-8)
+        values.addcdiv_(gradient, sizes, value=-rate)
+        if rows is not None:
+            table.index_copy_(0, rows, values)
+            moments.index_copy_(0, rows, running)

@@ -10,18 +10,20 @@ from nextitem.core.errors import NextItemError
 from nextitem.core.scorer import TrainingData
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Batch, Targets
+from nextitem.neural.device import keep_freed_memory
 from nextitem.neural.losses.scl import SCLLoss
 from nextitem.neural.negatives import NegativeSampler
 from nextitem.neural.network import Network
 from nextitem.neural.optimiser import Optimiser
 
-_CHECK_EVERY = 20  # steps between looks at the loss, each of which makes a GPU wait
+_CHECK_EVERY = 100  # steps between looks at the loss, each of which makes a GPU wait
 
 
 class Trainer:
     """Takes steps on a network. How many and how fast is the schedule's business."""
 
     def __init__(self, network: Network, data: TrainingData, random: np.random.Generator, scl_weight: float) -> None:
+        keep_freed_memory()
         config = network.config
         self.network, self.scl_weight = network, scl_weight
         self.batch_size = _batch_size(len(data.cases)) if config.batch_size == "auto" else config.batch_size
@@ -54,7 +56,9 @@ class Trainer:
 
     def loss(self, batch: Batch, cases: Cases) -> torch.Tensor:
         network, prefixes = self.network, cases.prefixes
-        barred = None if self._keep_reloads else batch.tensor(prefixes.sessions.items[prefixes.ends - 1].astype(np.int64))
+        barred = (
+            None if self._keep_reloads else batch.tensor(prefixes.sessions.items[prefixes.ends - 1].astype(np.int64))
+        )
         targets = Targets(batch.tensor(cases.targets.astype(np.int64)), self._negatives.draw(self._random), barred)
         network.propagate()
         loss = network.loss(batch, targets)

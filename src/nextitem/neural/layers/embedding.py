@@ -23,14 +23,16 @@ class Embedding(nn.Module):
             return self.weight.index_select(0, indices)
         return _Lookup.apply(self.weight, indices, self.touched)
 
-    def take_gradient(self) -> tuple[Tensor, Tensor] | None:
-        """The distinct rows [r] that got a gradient since the last call, and that gradient [r, dim]."""
+    def take_gradient(self) -> tuple[Tensor | None, Tensor] | None:
+        """The distinct rows [r] that got a gradient since the last call (None for all), and that gradient [r, dim]."""
         parts, self.touched = self.touched, []
         dense, self.weight.grad = self.weight.grad, None
+        if dense is None and parts and not self.weight.is_cpu:
+            dense = torch.zeros_like(self.weight)  # a GPU sweeps the table sooner than it reports the distinct rows
         if dense is not None:
             for indices, gradient in parts:
                 dense.index_add_(0, indices, gradient)
-            return torch.arange(len(dense), device=dense.device), dense
+            return None, dense
         if not parts:
             return None
         rows, places = torch.unique(torch.cat([indices for indices, _ in parts]), return_inverse=True)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.neural.batch import Batch
+from nextitem.neural.device import to_device
 
 
 class RaggedGRU(nn.Module):
@@ -39,7 +40,7 @@ class RaggedGRU(nn.Module):
         slots = offsets_of(active)[steps] + np.argsort(longest_first)[rows]  # [events] places in step-major order
 
         def reorder(values: Tensor, order: np.ndarray) -> Tensor:
-            return values.index_select(0, torch.from_numpy(order).to(values.device, non_blocking=True))
+            return values.index_select(0, to_device(order, values.device))
 
         weight, bias = self.from_state.weight, self.from_state.bias
         start = inputs.new_zeros(len(lengths), weight.shape[1]) if initial is None else reorder(initial, longest_first)

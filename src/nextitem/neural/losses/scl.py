@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.neural.config import SCLConfig
+from nextitem.neural.device import to_device
 from nextitem.neural.layers.fast import unit
 
 _BLOCK_CELLS = 2**22
@@ -40,7 +41,7 @@ class SCLLoss(nn.Module):
         """The loss of `count` items, of which `lookup` is asked only for those that this call needs."""
         config = self.config
         whole = config.form == "exact" or count <= config.sample
-        anchors = torch.arange(count, device=device) if whole else _distinct(count, config.sample, device)
+        anchors = torch.arange(count, device=device) if whole else to_device(_distinct(count, config.sample), device)
         if config.form != "knn" or count <= config.neighbours:
             scale = (count - 1) / max(len(anchors) - 1, 1)
             return _AllPairs.apply(unit(lookup(anchors)), config.temperature, scale)
@@ -55,12 +56,12 @@ class SCLLoss(nn.Module):
         return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
 
 
-def _distinct(count: int, size: int, device: torch.device) -> Tensor:
+def _distinct(count: int, size: int) -> Tensor:
     """`size` distinct items, every pair of them as likely as any other, at a cost that does not grow with `count`."""
     if count < 16 * size:
-        return torch.randperm(count)[:size].to(device, non_blocking=True)
+        return torch.randperm(count)[:size]
     drawn = torch.randint(count, (size + size // 8,)).unique()
-    return drawn[torch.randperm(len(drawn))[:size]].to(device, non_blocking=True)
+    return drawn[torch.randperm(len(drawn))[:size]]
 
 
 def similarity_blocks(units: Tensor, scale: float = 1.0) -> Iterator[tuple[slice, Tensor]]:

@@ -69,9 +69,7 @@ class _LogSumExp(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, left: Tensor, right: Tensor, bias: Tensor, cells: Tensor, penalties: Tensor) -> Tensor:
-        # The bias rides in the product as one more column, which saves a pass over the matrix in each direction.
-        left = torch.cat([left, left.new_ones(len(left), 1)], 1)
-        matrix = left @ torch.cat([right, bias[:, None]], 1).T
+        matrix = torch.addmm(bias, left, right.T)
         matrix.view(-1).index_add_(0, cells, penalties.to(matrix.dtype))
         peaks = matrix.amax(1)
         torch.softmax(matrix, 1, out=matrix)
@@ -81,6 +79,6 @@ class _LogSumExp(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         left, right, probabilities = context.saved_tensors
+        d_bias = (gradient[None] @ probabilities)[0] if context.needs_input_grad[2] else None
         gradient = gradient[:, None]
-        d_right = probabilities.T @ (left * gradient)  # [m, d + 1]
-        return (probabilities @ right).mul_(gradient), d_right[:, :-1], d_right[:, -1], None, None
+        return (probabilities @ right).mul_(gradient), probabilities.T @ (left * gradient), d_bias, None, None

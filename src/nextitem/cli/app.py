@@ -1,0 +1,164 @@
+"""The commands of the main job."""
+
+from typing import Annotated
+
+import typer
+
+import nextitem
+from nextitem.cli.common import (
+    Assignments,
+    Device,
+    ExcludeSeen,
+    Json,
+    LogArgument,
+    ModelArgument,
+    Threads,
+    parse_assignments,
+    read_log,
+    show,
+    tell,
+    with_reading_options,
+)
+from nextitem.core.errors import NextItemError
+from nextitem.core.files import check_writable
+from nextitem.core.tables import check_table_path, write_table
+from nextitem.core.threads import limit_threads
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"nextitem {version('nextitem')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
+    """Turn an event log into a trained and fairly evaluated next-item recommender."""
+
+
+@app.command()
+def demo(
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Keep the shop's logs and model here.")] = None,
+) -> None:
+    """Simulate a shop, train, evaluate and recommend."""
+    from nextitem.demo import run_demo
+
+    for paragraph in run_demo(out):
+        print(paragraph, end="\n\n", flush=True)
+
+
+@app.command()
+@with_reading_options
+def inspect(log: LogArgument, as_json: Json = False, threads: Threads = None, *, reading: dict[str, str]) -> None:
+    """Show how a log was understood, and what is odd about it."""
+    with limit_threads(threads):
+        show(nextitem.inspect(log, **reading), as_json)
+
+
+@app.command()
+@with_reading_options
+def train(
+    log: LogArgument,
+    out: Annotated[str, typer.Option(metavar="MODEL", help="The model file to write.")],
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="One of `nextitem models`.")] = None,
+    assignments: Assignments = None,
+    config: Annotated[str | None, typer.Option(metavar="FILE.toml", help="Settings; flags win over them.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Default: 0.")] = None,
+    keep_reloads: Annotated[
+        bool | None, typer.Option(help="Let the item just seen be a target and be recommended. Default: no.")
+    ] = None,
+    threads: Threads = None,
+    device: Device = "auto",
+    as_json: Json = False,
+    *,
+    reading: dict[str, str],
+) -> None:
+    """Train a model on a log, and show its validation figures."""
+    check_writable(out, inputs=[log, config])
+    with limit_threads(threads):
+        from nextitem.core.progress import TerminalProgress
+        from nextitem.core.scorer import Run
+        from nextitem.workflow.plan import make_plan
+        from nextitem.workflow.training import follow_plan
+
+        choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads}
+        plan = make_plan(config, choices, parse_assignments(assignments))
+        trained = follow_plan(plan, read_log(log, reading), Run(plan.seed, device, TerminalProgress()))
+    trained.save(out)
+    tell([*trained.training.warnings, f"Saved {out}."])
+    show(trained.training, as_json)
+
+
+@app.command()
+@with_reading_options
+def evaluate(
+    model: ModelArgument,
+    log: LogArgument,
+    exclude_seen: ExcludeSeen = False,
+    ranks: Annotated[str | None, typer.Option(metavar="FILE", help="Write each case's rank as CSV or Parquet.")] = None,
+    depth: Annotated[int, typer.Option(metavar="N", help="How far down --ranks looks for the target.")] = 20,
+    threads: Threads = None,
+    as_json: Json = False,
+    *,
+    reading: dict[str, str],
+) -> None:
+    """Score a model on every prefix of every session in a later log."""
+    if ranks is not None:
+        check_table_path(ranks, inputs=[model, log])
+    with limit_threads(threads):
+        trained = nextitem.load(model)
+        later = read_log(log, reading, trained.layout)
+        result = nextitem.evaluate(trained, later, exclude_seen=exclude_seen, depth=depth, progress=True)
+    if ranks is not None:
+        write_table(result.ranks.to_table().to_reader(), ranks)
+    tell(result.warnings)
+    show(result, as_json)
+
+
+@app.command()
+@with_reading_options
+def recommend(
+    model: ModelArgument,
+    items: Annotated[list[str] | None, typer.Argument(metavar="[ITEM]...", help="The session, oldest first.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Whose session it is.")] = None,
+    k: Annotated[int, typer.Option("-k", metavar="N", help="How many items.")] = 20,
+    exclude_seen: ExcludeSeen = False,
+    sessions: Annotated[str | None, typer.Option(metavar="LOG", help="Recommend after each of its sessions.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="The CSV or Parquet file for --sessions.")] = None,
+    threads: Threads = None,
+    as_json: Json = False,
+    *,
+    reading: dict[str, str],
+) -> None:
+    """Recommend for one session, or for a file of them."""
+    if (sessions is None) != (out is None):
+        raise NextItemError("--sessions LOG and --out FILE go together. Give both, or list one session's items.")
+    with limit_threads(threads):
+        if sessions is None or out is None:
+            show(nextitem.load(model).recommend(items or [], k, user, exclude_seen), as_json)
+            return
+        if items or user is not None:
+            raise NextItemError("With --sessions, items and users come from that log. Leave them off the command.")
+        check_table_path(out, inputs=[model, sessions])
+        trained = nextitem.load(model)
+        log = read_log(sessions, reading, trained.layout)
+        show(nextitem.write_recommendations(trained, log, out, k, exclude_seen=exclude_seen), as_json)
+
+
+@app.command()
+def models(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Explain this model's settings.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the models with their settings."""
+    show(nextitem.models(*([name] if name else [])), as_json)

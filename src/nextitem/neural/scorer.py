@@ -1,0 +1,143 @@
+"""A network as a `Scorer`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+
+from nextitem.core.ranker import Ranker, Rules
+from nextitem.core.ranking import Allowed, Ranking, select_dense
+from nextitem.core.scorer import Run, Scorer, Sizes, State, TrainingData
+from nextitem.core.sessions import Cases, Queries
+from nextitem.core.vocabulary import UNKNOWN
+from nextitem.evaluation.metrics import gains, rank_targets
+from nextitem.neural import schedule
+from nextitem.neural.batch import Batch
+from nextitem.neural.device import choose_device, limited_threads
+from nextitem.neural.losses.geometry import alignment, uniformity
+from nextitem.neural.network import ItemTable, Network
+
+_BLOCK_CELLS = 8_000_000  # logits held at once: just under the 32 MB above which glibc maps fresh pages each time
+_VALIDATION_CASES = 10_000
+
+
+class NetworkScorer(Scorer):
+    """Trains on any device, and then ranks on the CPU."""
+
+    network_class: ClassVar[type[Network]]
+
+    def __init__(self, network: Network, notes: dict[str, Any], table: ItemTable | None = None) -> None:
+        self.network, self.config, self._notes = network.eval(), network.config, notes
+        self._device = network.embedding.weight.device
+        with torch.no_grad():
+            network.propagate()
+            items = torch.arange(network.sizes.items, device=self._device)
+            self.table = table or ItemTable(network.item_vectors(items), network.item_bias(items))
+
+    @classmethod
+    def fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
+        with _seeded(run) as device:
+            network = cls.network_class(config, data.sizes)
+            network.prepare(data)
+            network.to(device)
+            if data.validation is None:
+                return cls._finished(network, schedule.fit(network, data, run, None))
+            cases = data.validation.sample(_VALIDATION_CASES)
+
+            def quality() -> float:
+                ranker = Ranker(cls(network, {}), data.item_counts, data.keep_reloads)
+                return float(gains(rank_targets(ranker, cases, Rules()).ranks, "ndcg@20").mean())
+
+            scorer = cls._finished(network, schedule.fit(network, data, run, quality))
+            scorer.notes.update(scorer.geometry(cases))
+            return scorer
+
+    def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
+        with _seeded(run) as device:
+            network = self.network_class(self.config, data.sizes)
+            network.prepare(data)
+            for name, learned in self.network.named_parameters():
+                network.get_parameter(name).data[tuple(map(slice, learned.shape))] = learned.data
+            schedule.catch_up(network.to(device), data, known_sessions, run, self.notes)
+            return self._finished(network, self.notes)
+
+    @classmethod
+    def _finished(cls, network: Network, notes: dict[str, Any]) -> Self:
+        return cls(network.cpu(), dict(notes))
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return self._notes
+
+    def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
+        best = Ranking.empty(len(queries), k)
+        for rows, logits in self._logits(queries):
+            select_dense(best, allowed, rows, logits)
+        return best
+
+    def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
+        scores = np.zeros(candidates.shape, np.float32)
+        for rows, logits in self._logits(queries):
+            scores[rows] = np.take_along_axis(logits, candidates[rows], 1)
+        return scores
+
+    def _logits(self, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of the non-empty rows, each with its logits [rows, items]."""
+        answerable = queries.lengths.nonzero()[0]
+        height = min(max(_BLOCK_CELLS // len(self.table.vectors), 16), 1024)
+        for start in range(0, len(answerable), height):
+            rows = answerable[start : start + height]
+            block = queries if len(rows) == len(queries) else queries.take(rows)
+            with limited_threads(), torch.inference_mode():
+                logits = self.network.logits(Batch.of(block, self._device), self.table)
+            yield rows, logits.numpy(force=True)
+
+    def geometry(self, cases: Cases) -> dict[str, float]:
+        """Uniformity of the item vectors, and their alignment with the sessions that led to them in `cases`."""
+        queries = cases.prefixes.queries(self.config.max_length)
+        usable = np.flatnonzero((queries.lengths > 0) & (cases.targets != UNKNOWN))
+        measures = {"uniformity": uniformity(self.table.vectors)}
+        if len(usable):
+            with limited_threads(), torch.inference_mode():
+                blocks = np.array_split(usable, 1 + len(usable) // 1024)
+                sessions = torch.cat([self.network(Batch.of(queries.take(rows), self._device))[0] for rows in blocks])
+            measures["alignment"] = alignment(sessions, self.table.vectors[cases.targets[usable].astype(np.int64)])
+        return measures
+
+    def state(self) -> State:
+        tensors = {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()}
+        # The table is stored, not derived on loading, so that processes which map the file share it.
+        if not torch.equal(self.table.vectors, self.network.embedding.weight):
+            tensors["vectors"] = self.table.vectors
+        if self.table.bias is not None:
+            tensors["bias"] = self.table.bias
+        arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+        return State({"sizes": list(self.network.sizes), "notes": self.notes}, arrays)
+
+    @classmethod
+    def restore(cls, state: State, config: Any) -> Self:
+        tensors = {name: torch.from_numpy(array) for name, array in state.arrays.items()}
+        with torch.random.fork_rng(devices=[]):
+            network = cls.network_class(config, Sizes(*state.values["sizes"]))
+        for name, tensor in network.state_dict(keep_vars=True).items():
+            tensor.data = tensors[f"network.{name}"]
+        table = ItemTable(tensors.get("vectors", network.embedding.weight.data), tensors.get("bias"))
+        return cls(network, state.values["notes"], table)
+
+
+@cache
+def scorer_for(network: type[Network]) -> type[NetworkScorer]:
+    attributes = {"network_class": network, "Config": network.Config, "needs_users": network.needs_users}
+    return type(f"{network.__name__}Scorer", (NetworkScorer,), attributes | {"__doc__": network.__doc__})
+
+
+@contextmanager
+def _seeded(run: Run) -> Iterator[torch.device]:
+    """Seeds torch for one fit, and leaves the caller's own random state as it was."""
+    device = choose_device(run.device)
+    with limited_threads(), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(run.seed)
+        yield device

@@ -1,0 +1,1 @@
+"""The jobs that the library and the CLI both offer."""
