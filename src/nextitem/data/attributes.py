@@ -1,7 +1,5 @@
 """Items' titles and attributes, from a log's own columns or from a catalogue file."""
 
-import math
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +15,7 @@ from nextitem.data.ordering import by_first_appearance, changes
 from nextitem.data.sources import open_table
 from nextitem.data.sources.table import Table
 from nextitem.data.texts import Texts
-
-_TEXT_COLUMNS = re.compile(r"^(title|category|brand)$|(id|ID|Id|[cC]ode|sku|ean|isbn)$")
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?")
-_TRUTH = {"true": True, "false": False, "yes": True, "no": False}
+from nextitem.data.values import typed
 
 
 class CatalogueFile(NamedTuple):
@@ -59,7 +54,9 @@ def read_catalogue(source: Any, item_col: str | None = None, **options: Any) -> 
         )
         ids = texts.pop("item")
         messages = check_malformed(table.malformed(), len(ids.codes), settings)
-    codes, old = by_first_appearance(np.where(ids.isin(ignored_items(settings)), UNKNOWN, ids.codes))
+    unwanted = ids.isin(ignored_items(settings))
+    unwanted[-1:] |= ids.matching("(?i)(grand )?totals?:?")[-1:]  # a spreadsheet's last row
+    codes, old = by_first_appearance(np.where(unwanted, UNKNOWN, ids.codes))
     if not len(old):
         raise NextItemError("The catalogue is empty. Give a file with a row for each item.")
     if without_id := int((ids.codes == UNKNOWN).sum()):
@@ -80,7 +77,7 @@ def most_frequent(items: np.ndarray, item_count: int, attributes: dict[str, Text
         order = np.lexsort((texts.alphabetical()[value_of], -counts, item_of))
         best = order[changes(item_of[order])]
         values = np.full(item_count, None, object)
-        values[item_of[best]] = _typed(name, texts.decode(value_of[best]))
+        values[item_of[best]] = typed(name, texts.decode(value_of[best]))
         columns[name] = values.tolist()
     return Catalogue(columns)
 
@@ -96,30 +93,3 @@ def _id_column(table: Table, item_col: str | None) -> str:
             f"Cannot tell which column of the catalogue holds item ids. Name it as in the log. {listing(table)}"
         )
     return groups[0][0]
-
-
-def _typed(name: str, values: list[str]) -> list[Any]:
-    """Numbers or truth values if the whole column is, so that rules can compare them. A price is always a number."""
-    if name == "price":
-        return [_price(value) for value in values]
-    if _TEXT_COLUMNS.search(name):
-        return values
-    if all(value.lower() in _TRUTH for value in values):
-        return [_TRUTH[value.lower()] for value in values]
-    numbers = [value if _PLAIN_NUMBER.fullmatch(value) else re.sub(r",(\d\d?)$", r".\1", value) for value in values]
-    if all(map(_PLAIN_NUMBER.fullmatch, numbers)):
-        return [int(number) if number.is_integer() else number for number in map(float, numbers)]
-    return values
-
-
-def _price(text: str) -> float | None:
-    """12.5, 12,50 €, $1,234.50 or 1.234,50."""
-    digits = re.sub(r"^[^\d.,-]+|\D+$|[\s']", "", text.replace("−", "-"))
-    if "," in digits:
-        decimal_comma = re.search(r",\d\d?$|\..*,|^0,", digits)
-        digits = digits.replace(".", "").replace(",", ".") if decimal_comma else digits.replace(",", "")
-    try:
-        price = float(digits)
-    except ValueError:
-        return None
-    return price if math.isfinite(price) else None

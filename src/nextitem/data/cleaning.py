@@ -37,7 +37,7 @@ def baskets(sessions: Sessions) -> np.ndarray:
 
 
 def shuffle_ties(log: Log, chosen: np.ndarray) -> Log:
-    """Shuffles tied events in the chosen sessions. A session gets one order in any log, however its rows were listed."""
+    """Shuffles tied events in the chosen sessions. A session gets one order in any log and any file order."""
     same = tied(log.sessions)
     session_of = row_of(log.sessions.offsets)
     places = np.flatnonzero((same | np.roll(same, -1)) & chosen[session_of])
@@ -57,7 +57,8 @@ def shuffle_ties(log: Log, chosen: np.ndarray) -> Log:
     # An odd multiplier permutes the 64-bit numbers, so each session turns the same noise into an order of its own.
     noise = np.random.PCG64(0).random_raw(int(log.sessions.lengths.max()))
     keys = (log.fingerprints()[session_of] | 1) * noise[places - log.sessions.offsets[session_of]]
-    return _renumbered(sorted_by(log, (keys >> 33).astype(np.int64)))
+    log = sorted_by(log, (keys >> 33).astype(np.int64))
+    return log.keep_events(np.ones(len(same), bool))  # which lists ids by first appearance again
 
 
 def cap_sessions(log: Log) -> Log:
@@ -68,7 +69,3 @@ def cap_sessions(log: Log) -> Log:
         return log
     kept = sessions.offsets[1:].repeat(sessions.lengths) - np.arange(len(sessions.items)) <= cap
     return replace(log.keep_events(kept), dropped=log.dropped | {"session cap": int((~kept).sum())})
-
-
-def _renumbered(log: Log) -> Log:
-    return log.keep_events(np.ones(len(log.sessions.items), bool))

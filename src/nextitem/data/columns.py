@@ -66,6 +66,13 @@ def attribute_columns(columns: list[str]) -> dict[str, str]:
     return {name: groups[0][0] for name, groups in found.items() if groups}
 
 
+def log_attributes(table: Table, columns: Columns) -> dict[str, str]:
+    """The log's columns that describe its items. At the top level, `name` is more often a page's or a person's."""
+    record = columns["item"].rpartition(".")[0]
+    beside = [name for name in columns.free(table) if name.rpartition(".")[0] in ("", record)]
+    return attribute_columns([name for name in beside if names.key(name) != "name"])
+
+
 def listing(table: Table) -> str:
     shown = ", ".join(repr(name[:60]) for name in list(table.types)[:_LONGEST_LISTING])
     return f"The columns are: {shown}{', ...' if len(table.types) > _LONGEST_LISTING else ''}."
@@ -92,6 +99,8 @@ def _recall(table: Table, columns: Columns, remembered: ReadOptions) -> None:
 
 def _by_name(table: Table, columns: Columns, role: str) -> None:
     groups = names.matches(columns.free(table), names.USUAL[role])
+    if groups and role == "session" and names.matches(groups[0], names.ORDER) and _is_sparse(table, groups[0][0]):
+        return  # in a log of clicks only purchases have an order, and they belong with the clicks that led to them
     if not groups:
         return
     best, *others = groups
@@ -102,8 +111,13 @@ def _by_name(table: Table, columns: Columns, role: str) -> None:
         )
     rivals = ", ".join(repr(column) for group in others for column in group)
     columns.choose(role, best, f"usual name, preferred to {rivals}" if rivals else "usual name")
-    if rivals and role == "item":
-        columns.messages.append(f"Items are read from {best[0]!r}, not from {rivals}. --item-col changes that.")
+    if role == "item" and others and not names.matches(others[0], names.NOT_AN_ID):
+        columns.messages.append(f"Items are read from {best[0]!r}, not from {others[0][0]!r}. --item-col changes that.")
+
+
+def _is_sparse(table: Table, column: str) -> bool:
+    filled = f"SELECT avg((coalesce({table.text(column)}, '') <> '')::INT) FROM (FROM ({table.query}) LIMIT 1000)"
+    return (table.work.rows(filled)[0][0] or 0) < 0.5
 
 
 def _complete_time(table: Table, columns: Columns) -> None:

@@ -51,6 +51,7 @@ def load_events(
             events.messages.append(f"Column {columns['time']!r} is empty, so file order is taken as time order.")
     events.messages += check_malformed(malformed, rows, options)
 
+    _check_quotes(texts["item"])
     kept = np.ones(rows, bool)
     for reason, unwanted in _reasons_to_drop(events, passes, options):
         unwanted &= kept
@@ -112,6 +113,16 @@ def _reasons_to_drop(events: Events, passes: np.ndarray | None, options: ReadOpt
         reasons.append(("no time", events.times == times.NO_TIME))
         reasons.append(("unreadable time", (events.times < times.EARLIEST) | (events.times > times.LATEST)))
     return reasons
+
+
+def _check_quotes(items: Texts) -> None:
+    """Two stray quotes make valid CSV, in which all the rows between them are one value."""
+    if (broken := items.matching(r"(?s).*\n.*")).any():
+        row = int(broken.argmax())
+        raise NextItemError(
+            f"The item id in row {row + 1:,} of the data runs over several lines: "
+            f"{items.decode(items.codes[row : row + 1])[0][:60]!r}. Look for a stray quote there."
+        )
 
 
 def _check_unreadable(table: Table, columns: Columns, unreadable: np.ndarray, options: ReadOptions) -> str:

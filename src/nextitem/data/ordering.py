@@ -6,7 +6,7 @@ from nextitem.core.vocabulary import UNKNOWN
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """`np.argsort(keys, kind="stable")`, several times faster: NumPy sorts values with SIMD, so rows ride in low bits."""
+    """A stable `np.argsort`, several times faster: NumPy sorts values with SIMD, so rows ride in the low bits."""
     count = len(keys)
     if not (keys[1:] < keys[:-1]).any():
         return np.arange(count)

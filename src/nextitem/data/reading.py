@@ -12,7 +12,7 @@ from nextitem.core.sessions import MICROSECONDS_A_DAY
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.data import cleaning, filters, names, times
 from nextitem.data.attributes import most_frequent, read_catalogue
-from nextitem.data.columns import Columns, attribute_columns, choose_columns
+from nextitem.data.columns import Columns, choose_columns, log_attributes
 from nextitem.data.events import Events, load_events
 from nextitem.data.options import NEVER_REMEMBERED, ReadOptions
 from nextitem.data.sessionizing import sessionize
@@ -35,25 +35,25 @@ def read(source: Any, *, like: Mapping[str, Any] | None = None, **options: Any) 
     `options` are the fields of `ReadOptions`. `like` is the `layout` of an earlier log, as a model remembers it: it
     fills in for options that are not given, as far as it fits this log.
     """
-    return source if isinstance(source, Log) else understand(source, like, options).log
+    if not isinstance(source, Log):
+        return understand(source, like, options).log
+    if stated := [name for name, value in options.items() if value is not None]:
+        raise NextItemError(f"This log has already been read, so {stated[0]} cannot apply. Read its source again.")
+    return source
 
 
 def understand(
     source: Any, like: Mapping[str, Any] | None, options: Mapping[str, Any], inspecting: bool = False
 ) -> Reading:
     catalogue = options.get("catalogue")  # which may be a data frame
-    stated = {name: value for name, value in options.items() if name != "catalogue"}
-    ReadOptions.parse(dict.fromkeys(set(stated) - set(ReadOptions.model_fields)))  # a misspelled key, even if None
-    stated = {name: value for name, value in stated.items() if value is not None}
+    stated = {name: value for name, value in options.items() if value is not None and name != "catalogue"}
     recalled = {name: value for name, value in (like or {}).items() if name not in NEVER_REMEMBERED}
     given, remembered, settings = (ReadOptions.parse(*layers) for layers in ([stated], [recalled], [recalled, stated]))
 
     with open_table(source, settings) as table:
         columns = choose_columns(table, given, remembered)
-        free = columns.free(table)
-        # In a log, a bare `name` is more often that of a page, an event or a person than of the item.
-        attributes = attribute_columns([column for column in free if names.key(column) != "name"])
-        if inspecting and (quantities := names.matches(free, names.QUANTITY)):
+        attributes = log_attributes(table, columns)
+        if inspecting and (quantities := names.matches(columns.free(table), names.QUANTITY)):
             columns.choose("quantity", quantities[0][:1], "usual name")
         clock = []
         if "time" in columns:
@@ -140,8 +140,8 @@ def _with_catalogue(log: Log, source: Any, item_col: str, settings: ReadOptions,
 
 def _layout(settings: ReadOptions, columns: Columns, time_format: str | None) -> dict[str, Any]:
     layout = settings.model_dump(exclude=set(NEVER_REMEMBERED))
-    for role in names.USUAL:
-        layout[f"{role}_col"] = columns[role] if role in columns else "none" if role in columns.chosen else None
+    layout |= {f"{role}_col": None for role in names.USUAL}
+    layout |= {f"{role}_col": columns[role] or "none" for role in names.USUAL if role in columns.chosen}
     if time_format in ("day-first", "month-first", "days"):
         layout["time_format"] = time_format
     return layout

@@ -25,71 +25,55 @@ class _Groups(NamedTuple):
     rows: np.ndarray
     starts: np.ndarray  # [rows] bool
 
-    def regrouped(self, labels: np.ndarray) -> "_Groups":
-        """Each group divided by the labels of its rows."""
-        keys = self.starts.cumsum() * (int(labels.max()) + 2) + labels
-        order = stable_order(keys)
-        return _Groups(self.rows[order], changes(keys[order]))
-
 
 def sessionize(events: Events, gap: int) -> Sessionized:
     """Events that have a session id are grouped by it. The others are grouped by person, and cut at long pauses."""
-    times, own = events.times, events.texts.get("session")
-    people, visitors, users = _people(events)
-    named = np.zeros(len(events.texts["item"].codes), bool) if own is None else own.codes != UNKNOWN
-    if own is not None and named.all():
+    times, own, people = events.times, events.texts.get("session"), _people(events)
+    groups, newest_first = _grouped(own, people, times, gap)
+    offsets, rows = _by_start(groups, times, newest_first)
+    del groups
+
+    items, item_ids = _renumbered(events.texts["item"], events.texts["item"].codes[rows])
+    users, user_ids = np.full(len(offsets) - 1, UNKNOWN, np.int32), Vocabulary()
+    for person in people:  # a user who has logged in takes the visitor's place
+        known = np.maximum.reduceat(person.codes[rows], offsets[:-1])
+        users = np.where(known == UNKNOWN, users, known)
+    if people:
+        users, user_ids = _renumbered(people[0], users)
+    types, type_ids = None, Vocabulary()
+    if "event" in events.texts:
+        types, type_ids = _renumbered(events.texts["event"], events.texts["event"].codes[rows])
+    sessions = Sessions(offsets, items, users, None if times is None else times[rows], types if type_ids else None)
+    session_ids = _session_ids(own, people, times, rows[offsets[:-1]])
+    return Sessionized(Log(sessions, Ids(item_ids, user_ids, type_ids), session_ids), rows, newest_first)
+
+
+def _people(events: Events) -> list[Texts]:
+    """The visitors and the users, as far as the log has them, over one list of ids."""
+    people = [events.texts[role] for role in ("visitor", "user") if role in events.texts]
+    return list(people[0].joined(people[1])) if len(people) == 2 else people
+
+
+def _anyone(people: list[Texts], rows: np.ndarray | slice) -> np.ndarray:
+    first, last = people[0].codes[rows], people[-1].codes[rows]
+    return np.where(first == UNKNOWN, last, first)
+
+
+def _grouped(own: Texts | None, people: list[Texts], times: np.ndarray | None, gap: int) -> tuple[_Groups, bool]:
+    all_named = own is not None and own.codes.min() != UNKNOWN
+    if own is None:
+        keys = _anyone(people, slice(None))
+    elif all_named:
         keys = own.codes
     else:
-        assert visitors is not None
-        keys = visitors if own is None else np.where(named, own.codes, visitors + len(own.values))
+        keys = np.where(own.codes == UNKNOWN, _anyone(people, slice(None)) + len(own.values), own.codes)
     groups, newest_first = _in_time_order(keys, times)
-    for owners in () if own is None else (visitors,) if users is visitors else (visitors, users):
-        groups = _parted_by(groups, owners)
-    if times is not None and not named.all():
-        groups.starts[1:] |= (np.diff(times[groups.rows]) > gap) & ~named[groups.rows[1:]]
-
-    bounds = np.append(np.flatnonzero(groups.starts), len(groups.rows))
-    first_rows = groups.rows[bounds[:-1]]
-    by_start = stable_order(-first_rows if newest_first else first_rows)
-    if times is not None:
-        by_start = by_start[stable_order(times[first_rows[by_start]])]
-    owner_of = np.full(len(first_rows), UNKNOWN, np.int32)
-    for owners in () if people is None else (visitors, users):
-        assert owners is not None
-        known = np.maximum.reduceat(owners[groups.rows], bounds[:-1])
-        owner_of = np.where(known == UNKNOWN, owner_of, known)
-        if users is visitors:
-            break
-    offsets, positions = spans(bounds[:-1][by_start], bounds[1:][by_start])
-    rows, first_rows = groups.rows[positions], first_rows[by_start]
-    del groups, positions
-
-    items, item_ids = _vocabulary(events.texts["item"], events.texts["item"].codes[rows])
-    session_users, user_ids = _vocabulary(people, owner_of[by_start])
-    types = events.texts.get("event")
-    type_codes, type_ids = (None, Vocabulary()) if types is None else _vocabulary(types, types.codes[rows])
-    sessions = Sessions(
-        offsets, items, session_users, None if times is None else times[rows], type_codes if type_ids else None
-    )
-    names = np.empty(len(first_rows), object)
-    has_name = named[first_rows]
-    if own is not None:
-        names[has_name] = own.decode(own.codes[first_rows[has_name]])
-    if not has_name.all():
-        assert people is not None and visitors is not None  # noqa: PT018
-        unnamed = first_rows[~has_name]
-        names[~has_name] = _made_up_names(people.decode(visitors[unnamed]), None if times is None else times[unnamed])
-    return Sessionized(Log(sessions, Ids(item_ids, user_ids, type_ids), names), rows, newest_first)
-
-
-def _people(events: Events) -> tuple[Texts | None, np.ndarray | None, np.ndarray | None]:
-    """One list of users and visitors, and in it each event's visitor (or else its user) and user."""
-    users, visitors = events.texts.get("user"), events.texts.get("visitor")
-    if users is None or visitors is None:
-        people = visitors if users is None else users
-        return (None, None, None) if people is None else (people, people.codes, people.codes)
-    people, visitor_codes = users.joined(visitors)
-    return people, np.where(visitor_codes == UNKNOWN, people.codes, visitor_codes), people.codes
+    for person in people[own is None :]:
+        groups = _parted_by(groups, person.codes)
+    if times is not None and not all_named:
+        pauses = np.diff(times[groups.rows]) > gap
+        groups.starts[1:] |= pauses if own is None else pauses & (own.codes[groups.rows[1:]] == UNKNOWN)
+    return groups, newest_first
 
 
 def _in_time_order(keys: np.ndarray, times: np.ndarray | None) -> tuple[_Groups, bool]:
@@ -97,45 +81,70 @@ def _in_time_order(keys: np.ndarray, times: np.ndarray | None) -> tuple[_Groups,
     starts = changes(keys[rows])
     if times is None or not (times[1:] < times[:-1]).any():
         return _Groups(rows, starts), False
-    steps = np.diff(times[rows])
-    steps[starts[1:]] = 0
-    in_order = not (steps < 0).any()
-    if not steps.any():
-        steps = np.diff(times)
-    newest_first = np.count_nonzero(steps < 0) > 9 * np.count_nonzero(steps > 0)
-    del steps
+    forward, backward = _steps(times[rows], ~starts[1:])
+    in_order = not backward
+    if not forward + backward:  # no session has two times, so only the file as a whole can show its direction
+        forward, backward = _steps(times, True)
+    newest_first = backward > 9 * forward
     if newest_first or not in_order:
         rows = len(times) - 1 - stable_order(times[::-1]) if newest_first else stable_order(times)
         rows = rows[stable_order(keys[rows])]
-    return _Groups(rows, starts), bool(newest_first)
+    return _Groups(rows, starts), newest_first
 
 
-def _parted_by(groups: _Groups, owners: np.ndarray | None) -> _Groups:
-    """Parts the groups that several people share. An anonymous event goes to the next to log in, or else to the last."""
-    if owners is None:
-        return groups
+def _steps(times: np.ndarray, counted: np.ndarray | bool) -> tuple[int, int]:
+    """How often time goes forward from one row to the next, and how often backward."""
+    later, earlier = times[1:] > times[:-1], times[1:] < times[:-1]
+    return int(np.count_nonzero(later & counted)), int(np.count_nonzero(earlier & counted))
+
+
+def _parted_by(groups: _Groups, owners: np.ndarray) -> _Groups:
+    """Parts the groups that several people share. An anonymous event goes to whoever logs in next, or did so last."""
     owner = owners[groups.rows]
     firsts = np.flatnonzero(groups.starts)
     # Seen as unsigned, UNKNOWN is the largest number, so neither of these finds it beside a real owner.
-    if (np.maximum.reduceat(owner, firsts) == np.minimum.reduceat(owner.view(np.uint32), firsts).view(np.int32)).all():
+    shared = np.maximum.reduceat(owner, firsts) != np.minimum.reduceat(owner.view(np.uint32), firsts).view(np.int32)
+    if not shared.any():
         return groups
-    places, known = np.arange(len(owner), dtype=np.int32), owner != UNKNOWN
-    ends = np.roll(groups.starts, -1)
-    following = owner[np.minimum.accumulate(np.where(known | ends, places, len(owner))[::-1])[::-1]]
-    preceding = owner[np.maximum.accumulate(np.where(known | groups.starts, places, 0))]
-    return groups.regrouped(np.where(following == UNKNOWN, preceding, following))
+    _, places = spans(firsts[shared], np.append(firsts[1:], len(owner))[shared])
+    owner, starts, count = owner[places], groups.starts[places], np.arange(len(places))
+    known = owner != UNKNOWN
+    following = owner[np.minimum.accumulate(np.where(known | np.roll(starts, -1), count, len(count))[::-1])[::-1]]
+    preceding = owner[np.maximum.accumulate(np.where(known | starts, count, 0))]
+    keys = starts.cumsum() * (int(owner.max()) + 1) + np.where(following == UNKNOWN, preceding, following)
+    order = stable_order(keys)
+    groups.rows[places], groups.starts[places] = groups.rows[places[order]], changes(keys[order])
+    return groups
 
 
-def _vocabulary(texts: Texts | None, codes: np.ndarray) -> tuple[np.ndarray, Vocabulary]:
-    if texts is None:
-        return codes, Vocabulary()
+def _by_start(groups: _Groups, times: np.ndarray | None, newest_first: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and rows of the groups, listed by their first event's time, and then by its place in the file."""
+    bounds = np.append(np.flatnonzero(groups.starts), len(groups.rows))
+    first_rows = groups.rows[bounds[:-1]]
+    order = stable_order(-first_rows if newest_first else first_rows)
+    if times is not None:
+        order = order[stable_order(times[first_rows[order]])]
+    if (order[1:] > order[:-1]).all():
+        return bounds, groups.rows
+    offsets, positions = spans(bounds[:-1][order], bounds[1:][order])
+    return offsets, groups.rows[positions]
+
+
+def _renumbered(texts: Texts, codes: np.ndarray) -> tuple[np.ndarray, Vocabulary]:
     renumbered, old = by_first_appearance(codes)
     return renumbered, Vocabulary(texts.decode(old))
 
 
-def _made_up_names(people: list[str], starts: np.ndarray | None) -> list[str]:
-    """`u42@2026-01-05T09:30:00`, which is the same in any log that holds the session's first event."""
-    if starts is None:
-        return people
-    stamps = np.datetime_as_string(starts.astype("M8[us]")).tolist()
-    return [f"{person}@{stamp.rstrip('0').rstrip('.')}" for person, stamp in zip(people, stamps, strict=True)]
+def _session_ids(own: Texts | None, people: list[Texts], times: np.ndarray | None, firsts: np.ndarray) -> np.ndarray:
+    """The log's own ids, or else `u42@2026-01-05T09:30:00`, which any log that holds that first event agrees on."""
+    unnamed = np.ones(len(firsts), bool) if own is None else own.codes[firsts] == UNKNOWN
+    ids = np.empty(len(firsts), object)
+    if own is not None:
+        ids[~unnamed] = own.decode(own.codes[firsts[~unnamed]])
+    if unnamed.any():
+        made_up = people[0].decode(_anyone(people, firsts[unnamed]))
+        if times is not None:
+            starts = np.datetime_as_string(times[firsts[unnamed]].astype("M8[us]")).tolist()
+            made_up = [f"{who}@{start.rstrip('0').rstrip('.')}" for who, start in zip(made_up, starts, strict=True)]
+        ids[unnamed] = made_up
+    return ids

@@ -34,11 +34,12 @@ class Texts(NamedTuple):
         """[values] the place of each value in the alphabet."""
         return to_numpy(pc.rank(self.values))
 
-    def joined(self, other: "Texts") -> tuple["Texts", np.ndarray]:
-        """This column over the values of both, and the other's codes among those values."""
+    def joined(self, other: "Texts") -> tuple["Texts", "Texts"]:
+        """Both columns over one list of values."""
         merged = pa.concat_arrays([self.values, other.values]).dictionary_encode(null_encoding="encode")
         code_of = np.append(to_numpy(merged.indices), np.int32(UNKNOWN))
-        return Texts(code_of[self.codes], merged.dictionary), code_of[len(self.values) :][other.codes]
+        theirs = code_of[len(self.values) :]
+        return Texts(code_of[self.codes], merged.dictionary), Texts(theirs[other.codes], merged.dictionary)
 
 
 class TextEncoder:
@@ -60,10 +61,8 @@ class TextEncoder:
         values, code_of = merged.dictionary, to_numpy(merged.indices)
         absent = _matching(values, self._missing, null=True)
         code_of = np.where(absent[code_of], np.int32(UNKNOWN), code_of)
-        if not absent.all() and _matching(values.slice(int(absent.argmin()), 1), r"-?\d+\.0+", null=False)[0]:
-            # A library that holds ids as floats, to make room for missing ones, writes every one with a point.
-            if (absent | _matching(values, r"-?\d+\.0", null=True)).all():
-                values = pc.replace_substring_regex(values, r"\.0$", "")
+        if _written_as_floats(values, absent):
+            values = pc.replace_substring_regex(values, r"\.0$", "")
         codes, first = [], 0
         for batch in batches:
             codes.append(code_of[first:].take(to_numpy(batch.indices)))
@@ -74,6 +73,11 @@ class TextEncoder:
 def to_numpy(numbers: pa.Array) -> np.ndarray:
     """A view of an array that has no nulls. `Array.to_numpy` would import pandas."""
     return np.from_dlpack(numbers)
+
+
+def _written_as_floats(values: pa.Array, absent: np.ndarray) -> bool:
+    """A library that holds ids as floats, to make room for missing ones, writes every one of them with `.0`."""
+    return all((absent[:count] | _matching(values[:count], r"-?\d+\.0", null=True)).all() for count in (10, None))
 
 
 def _matching(values: pa.Array, pattern: str, null: bool) -> np.ndarray:

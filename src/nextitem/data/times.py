@@ -26,7 +26,14 @@ _TIME_OF_DAY = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m|z|utc|[-+]\d\d(:?\d\d
 _SPREADSHEET_DAY_ZERO = "1899-12-3[01] "  # which workbooks put before a bare time of day
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%z", " %H:%M:%S%z")
 _CLOCKS += (" %H:%M:%S %z", " %H:%M:%S.%f%z", " %H:%M:%S UTC", " %H:%M:%S GMT")
-_NAMED_DATES = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%A %B %d %Y")
+_NAMED_DATES = (
+    "%d %b %y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d %Y",
+    "%B %d %Y",
+)
+_SERVER_TIMES = "['%a %b %d %H:%M:%S %z %Y', '%a, %d %b %Y %H:%M:%S GMT', '%d/%b/%Y:%H:%M:%S %z']"
 
 
 class Reading(NamedTuple):
@@ -81,7 +88,7 @@ def readings(table: Table, columns: list[str], given: str | None, remembered: st
         else:
             clock = _patterns(f"'1970 ' || regexp_replace({part}, '^{_SPREADSHEET_DAY_ZERO}', '')", ("%Y",))
             shift += f" + coalesce({_iso(f'''('1970-01-01 ' || {part})''')}, {clock})"
-    ways = _ways(table, text, values, given, remembered)
+    ways = _ways(table, main, text, values, given, remembered)
     if not ways:
         raise NextItemError(
             f"Cannot read times such as {values[0][:60]!r} in column {main!r}. Give their pattern, as in "
@@ -111,7 +118,9 @@ def settle(found: dict[str, np.ndarray], column: str, remembered: str | None) ->
     )
 
 
-def _ways(table: Table, text: str, values: list[str], given: str | None, remembered: str | None) -> dict[str, str]:
+def _ways(
+    table: Table, name: str, text: str, values: list[str], given: str | None, remembered: str | None
+) -> dict[str, str]:
     if given is not None:
         return {given: _sql_for(given, text)}
     if remembered and "%" in remembered and values:
@@ -122,27 +131,28 @@ def _ways(table: Table, text: str, values: list[str], given: str | None, remembe
         formats = "['%Y%m%d', '%Y%m%d%H%M%S', '%Y%m%dT%H%M%S', '%Y%m%dT%H%M%SZ']"
         return {"yyyymmdd": f"epoch_us(try_strptime(trim({text}), {formats}))"}
     if are_numbers(values):
-        unit = _unit(values, remembered)
+        unit = _unit(name, values, remembered)
         return {unit: _sql_for(unit, text)}
     if not values or _most(_YEAR_FIRST + ".*", values):
         return {"ISO": f"coalesce({_iso(text)}, {_patterns(_tidied(text), ('%Y %m %d',))})"}
     if _most(_YEAR_LAST + ".*", values, share=0.3):
         return {order: _sql_for(order, text) for order in ("day-first", "month-first")}
     if _most(_MONTH_NAME + ".*", values):
-        unix = f"epoch_us(try_strptime(trim({text}), ['%a %b %d %H:%M:%S %z %Y', '%c', '%d/%b/%Y:%H:%M:%S %z']))"
+        unix = f"epoch_us(try_strptime(trim({text}), {_SERVER_TIMES}))"
         return {"month names": f"coalesce({_patterns(_tidied(text), _NAMED_DATES)}, {unix})"}
     return {}
 
 
-def _unit(values: list[str], remembered: str | None) -> str:
+def _unit(name: str, values: list[str], remembered: str | None) -> str:
     typical = _typical(values)
     if typical >= 1e8:
         return "s" if typical < 1e11 else "ms" if typical < 1e14 else "us" if typical < 1e17 else "ns"
     if remembered in _MICROSECONDS_IN:
         return remembered
     numbers = _floats(values)
-    in_spreadsheet_years = 32_874 < min(numbers) and max(numbers) < 51_136
-    return "days" if in_spreadsheet_years and any(number % 1 for number in numbers) else "s"
+    # Spreadsheets count days from 1900. These are the years 1990 to 2039.
+    like_days = bool(re.search("(?i)date|day", name)) or any(number % 1 for number in numbers)
+    return "days" if like_days and all(32_874 < number < 51_136 for number in numbers) else "s"
 
 
 def _sql_for(format_: str, text: str) -> str:
@@ -166,7 +176,8 @@ def _sql_for(format_: str, text: str) -> str:
 
 def _iso(text: str) -> str:
     # A cast to TIMESTAMP drops an offset, but is many times faster than one that goes through the calendar library.
-    plain = f"strlen({text}) <= 19 OR suffix({text}, 'Z') OR suffix({text}, ' UTC') OR suffix({text}, '+00:00')"
+    plain = " OR ".join(f"suffix({text}, '{ending}')" for ending in ("Z", " UTC", "+00:00"))
+    plain += f" OR (strlen({text}) = 19 AND {text}[17] = ':')"
     return (
         f"CASE WHEN {plain} OR NOT regexp_matches({text}, ':.*[-+a-zA-Z]') "
         f"THEN epoch_us(try_cast({text} AS TIMESTAMP)) ELSE epoch_us(try_cast({text} AS TIMESTAMPTZ)) END"
@@ -176,7 +187,7 @@ def _iso(text: str) -> str:
 def _tidied(text: str) -> str:
     """The date's three parts with single spaces after them, whatever stood between them."""
     parts = r"'^\s*([[:alnum:]]+)[-/., ]+([[:alnum:]]+)[-/., ]+(\d+)[T, ]*'"
-    return rf"trim(regexp_replace({text}, {parts}, '\1 \2 \3 '))"
+    return rf"trim(replace(regexp_replace({text}, {parts}, '\1 \2 \3 '), ',', '.'))"
 
 
 def _patterns(text: str, dates: tuple[str, ...]) -> str:

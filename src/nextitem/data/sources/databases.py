@@ -60,7 +60,7 @@ def open_duckdb(work: Workspace, path: Path, options: ReadOptions, catalogue: bo
     config = NO_EXTENSIONS | {"threads": thread_count(), "enable_external_access": False}
     with duckdb.connect(path, read_only=True, config=config) as connection:
         query = options.query or _whole(connection.execute(_COLUMNS).fetchall(), options, catalogue)
-        batches = connection.sql(query).to_arrow_reader()
+        batches = connection.sql(f"FROM ({_bare(query)})").to_arrow_reader()
         with parquet.ParquetWriter(copy := work.new_file(), batches.schema, compression="none") as writer:
             for batch in batches:
                 writer.write_batch(batch)
@@ -81,11 +81,11 @@ def open_postgres(work: Workspace, address: str, options: ReadOptions, catalogue
             connection.read_only = True
             connection.execute("SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET client_encoding = 'UTF8'")
             query = options.query or _whole(connection.execute(_COLUMNS).fetchall(), options, catalogue)
-            query = query.strip().rstrip(";")
-            cursor = connection.execute(f"SELECT * FROM ({query}\n) AS log LIMIT 0", prepare=True)
+            query = _bare(query)
+            cursor = connection.execute(f"SELECT * FROM ({query}) AS log LIMIT 0", prepare=True)
             columns = [column.name for column in cursor.description or ()]
             with (
-                cursor.copy(f"COPY ({query}\n) TO STDOUT (FORMAT csv)") as rows,
+                cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT csv)") as rows,
                 (copy := work.new_file()).open("wb") as file,
             ):
                 file.writelines(rows)
@@ -106,6 +106,11 @@ def _whole(columns: list[tuple[str, str, str]], options: ReadOptions, catalogue:
         tables.setdefault(name, []).append(column)
         quoted[name] = f"{identifier(schema)}.{identifier(table)}"
     return f"SELECT * FROM {quoted[choose_table(tables, options.table, catalogue)]}"
+
+
+def _bare(query: str) -> str:
+    """The query, fit to stand in brackets even if it ends with a semicolon or a comment."""
+    return query.strip().rstrip(";") + "\n"
 
 
 def _copied(work: Workspace, copy: Path, name: str, columns: list[str]) -> Table:

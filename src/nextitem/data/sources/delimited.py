@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from nextitem.core.errors import NextItemError
@@ -48,7 +48,7 @@ def open_dialect(work: Workspace, files: list[TextFile], dialect: Dialect) -> Ta
         f"hive_partitioning = false, max_line_size = {2 * MAX_LINE_BYTES}, buffer_size = {4 * MAX_LINE_BYTES}, "
         f"store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans')"
     )
-    return Table(work, query, types, dialect.has_header, lambda: _malformed(work, files, rejects))
+    return Table(work, query, types, dialect.has_header, lambda: _malformed(work, files, rejects, query, dialect.skip))
 
 
 def find_header(lines: list[str], options: ReadOptions, catalogue: bool) -> Dialect | None:
@@ -82,7 +82,20 @@ def _dialect(file: TextFile, options: ReadOptions, catalogue: bool) -> Dialect:
         dialect = dialect._replace(delimiter="\x1f")
     if len(dialect.columns) > _MAX_COLUMNS:
         raise NextItemError(f"{file.name} has over {_MAX_COLUMNS:,} columns. Export only those that are needed.")
+    if dialect.quote and dialect.has_header and options.max_bad_rows < 1:
+        _check_width(file, lines[dialect.skip :], dialect)
     return _with_quoting(file, dialect) if dialect.quote else dialect
+
+
+def _check_width(file: TextFile, lines: list[str], dialect: Dialect) -> None:
+    """Spares the user the wait for millions of rejects."""
+    width = len(dialect.columns)
+    rows = [_cells(line, dialect.delimiter) for line in lines if line and not re.search("[\"']", line)]
+    if len(rows) > 0.9 * _SAMPLE_LINES and all(len(row) < width or any(row[width:]) for row in rows):
+        raise NextItemError(
+            f"The header of {file.name} has {width} names, but line {dialect.skip + 1} and those after it have "
+            f"{len(rows[0])} fields, so they are malformed. Give each column a name."
+        )
 
 
 def _is_list(column: str) -> bool:
@@ -129,7 +142,7 @@ def _without_known_header(file: TextFile, lines: list[str], options: ReadOptions
         for place in range(min(width, 50))
     )
     ragged = count < 0.9 * len(rows) or (delimiter == " " and count < len(rows))
-    numbered = options.item_col is not None and options.item_col != "items"
+    numbered = re.fullmatch(r"(column)?\d+", options.item_col or "")
     if options.rows == "sessions" or (options.rows == "auto" and ragged and not timed and not numbered):
         return Dialect(("items",), "\x1f", skip, quote="", escape="")
     values = {cell for row in rest for cell in row}
@@ -157,16 +170,25 @@ def _distinct(columns: tuple[str, ...]) -> list[str]:
     return list(distinct.values())
 
 
-def _malformed(work: Workspace, files: list[TextFile], rejects: str) -> list[Malformed]:
+def _malformed(work: Workspace, files: list[TextFile], rejects: str, query: str, skip: int) -> list[Malformed]:
     found = work.rows(
-        f"SELECT file_id, line, min(error_type), any_value(csv_line), min(line_byte_position) FROM {rejects} "
-        f"WHERE scan_id = (SELECT max(scan_id) FROM {rejects}) GROUP BY ALL ORDER BY ALL"
+        f"SELECT file_id, line, min(error_type::VARCHAR), any_value(regexp_matches(csv_line, '^[\\s\\x1a,;]+$')) "
+        f"FROM {rejects} WHERE scan_id = (SELECT max(scan_id) FROM {rejects}) GROUP BY ALL ORDER BY ALL"
     )
-    malformed = []
-    for file, line, problem, text, start in found:
-        if text.strip(" \t\r\n\x1a,;"):
-            # An unclosed quote takes the lines after it along.
-            lines = text.strip().count("\n") + 1
-            where = f"{files[file].name}, line {line:,}"
-            malformed.append(Malformed(where, _PROBLEMS.get(problem, problem.lower()), lines))
+    malformed = [
+        Malformed(f"{files[file].name}, line {line:,}", _PROBLEMS.get(problem, problem.lower()))
+        for file, line, problem, blank in found
+        if not blank
+    ]
+    # An unclosed quote takes the lines after it along, as a single reject.
+    greedy = next((place for place, bad in enumerate(malformed) if not bad.problem.endswith("fields")), None)
+    if greedy is not None:
+        in_rows = r"coalesce(sum(1 + len(regexp_extract_all(concat(*COLUMNS(*)), '\n[^\r\n]'))), 0)"
+        swallowed = sum(_filled_lines(file, skip) for file in files) - work.rows(f"SELECT {in_rows} {query}")[0][0]
+        malformed[greedy] = malformed[greedy]._replace(lines=1 + max(swallowed - len(found), 0))
     return malformed
+
+
+def _filled_lines(file: TextFile, skip: int) -> int:
+    with file.path.open("rb") as lines:
+        return sum(line not in (b"\n", b"\r\n") for line in islice(lines, skip, None))

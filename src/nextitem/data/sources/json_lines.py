@@ -12,11 +12,11 @@ from nextitem.data.sources.text import MAX_JSON_BYTES, TextFile
 from nextitem.data.sql import Workspace, identifier, literal
 
 _MAX_NESTING = 50
-_SAMPLE_LINES = 20_000
+_SAMPLE_LINES = 200_000
 
 
 def is_json(file: TextFile) -> bool:
-    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\[', file.head))
+    return bool(re.match(r'\s*((//|#).*\s*)?(\[\s*)?\{\s*["}]|\s*\[\s*[\[{]', file.head))
 
 
 def open_json(work: Workspace, files: list[TextFile]) -> Table:
@@ -40,7 +40,7 @@ def open_json(work: Workspace, files: list[TextFile]) -> Table:
     # A malformed line comes back as a row of nulls.
     has_values = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in types)
     table = Table.of(work, f"{query} WHERE {has_values}")
-    lost = f"SELECT count(*) FROM read_ndjson_objects({source}) WHERE json IS NULL OR NOT starts_with(json, '{{\"')"
+    lost = f"SELECT count(*) FROM read_ndjson_objects({source}) WHERE json IS NULL OR NOT starts_with(json, '{{') OR json = '{{}}'"
     return replace(table, malformed=lambda: _malformed(files) if work.rows(lost)[0][0] else [])
 
 

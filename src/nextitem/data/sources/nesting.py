@@ -30,22 +30,28 @@ def one_event_a_row(table: Table, options: ReadOptions) -> Table:
         lists = _item_lists(table, options)
         if not lists:
             break
-        selected = {name: identifier(name) for name in table.types}
-        flat = [name for name in table.types if name not in lists]
-        roles = names.roles_among(flat)
-        # With a person and a time, the row is one event on several items. Otherwise it is a session.
-        is_event = ("time" in roles or options.time_col) and (roles & {"user", "visitor"} or options.user_col)
-        if not is_event and "session" not in roles and not options.session_col:
-            table = _selecting(table, {_ROW_NUMBER: "row_number() OVER ()"} | selected)
-            selected = {_ROW_NUMBER: identifier(_ROW_NUMBER)} | selected
         # An empty list leaves a row without an item, which is counted.
-        selected |= {
-            name: f"unnest(CASE WHEN len({sql}) > 0 THEN {sql} ELSE [NULL] END)" for name, sql in lists.items()
-        }
-        table = flattened(_selecting(table, selected))
+        unnested = {name: f"unnest(if(len({sql}) > 0, {sql}, [NULL]))" for name, sql in lists.items()}
+        events = _replacing(table, unnested)
+        if _row_is_a_session([name for name in table.types if name not in lists], list(events.types), options):
+            events = _replacing(_replacing(table, {_ROW_NUMBER: "row_number() OVER ()"}), unnested)
+        table = events
         if not any(type_.endswith("]") for type_ in table.types.values()):
             break
     return table
+
+
+def _row_is_a_session(outer: list[str], columns: list[str], options: ReadOptions) -> bool:
+    """Whether only the row says what a session is. With a person and a time, it is one event on several items."""
+
+    def roles(among: list[str]) -> set[str]:
+        stated = {role for role in names.USUAL if names.spelled(getattr(options, f"{role}_col") or "", among)}
+        return stated | names.roles_among(among)
+
+    people = {"user", "visitor"}
+    is_event = "time" in roles(outer) and people & roles(outer)
+    lists_people = people & roles([name for name in columns if name not in outer])
+    return not (is_event or lists_people or "session" in roles(columns))
 
 
 def _item_lists(table: Table, options: ReadOptions) -> dict[str, str]:
@@ -67,7 +73,7 @@ def _item_lists(table: Table, options: ReadOptions) -> dict[str, str]:
     if (
         item
         and table.types[item] == "VARCHAR"
-        and (names.matches([item], names.ITEM_LIST) or options.rows == "sessions")
+        and (names.matches([item], names.ITEM_LIST) or (stated and options.rows == "sessions"))
     ):
         written = "".join(table.sample([item])[item])
         separator = next((sign for sign in ",;|\t" if sign in written), " ")
@@ -84,11 +90,15 @@ def _with_parameters(table: Table) -> Table:
     if not (type_.endswith("]") and "int_value" in type_):
         return table
     session = "list_filter(event_params, lambda entry: entry.key = 'ga_session_id')[1].value.int_value"
-    return _selecting(table, {name: identifier(name) for name in table.types} | {"event_params.ga_session_id": session})
+    return _replacing(table, {"event_params.ga_session_id": session})
 
 
 def _is_record(type_: str) -> bool:
     return type_.startswith("STRUCT") and not type_.endswith("]")
+
+
+def _replacing(table: Table, changed: dict[str, str]) -> Table:
+    return flattened(_selecting(table, {name: identifier(name) for name in table.types} | changed))
 
 
 def _selecting(table: Table, selected: dict[str, str]) -> Table:

@@ -14,6 +14,7 @@ from nextitem.data.sql import Workspace
 MAX_LINE_BYTES = 2 << 20
 MAX_JSON_BYTES = 16 << 20
 _HEAD_CHARACTERS = 1 << 16
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"PK\3\4": "zip"}
 
 
@@ -55,6 +56,8 @@ def plain(work: Workspace, path: Path, name: str, encoding: str | None) -> TextF
         raise NextItemError(f"Cannot read {name} as {encoding}: {error}. Name its encoding with --encoding.") from None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(_HEAD_CHARACTERS) + file.readline(MAX_LINE_BYTES)
+    if "\0" in head[:4]:
+        raise NextItemError(f"{name} is not text, or is UTF-16 with no mark. Name its encoding with --encoding.")
     return TextFile(path, name, head) if head.strip() else None
 
 
@@ -81,8 +84,8 @@ def _survey(path: Path, name: str) -> tuple[bytes, set[bytes]]:
             if len(rest) == MAX_LINE_BYTES and b"\r" not in rest and not is_json:
                 raise _long_line(name)
             block += rest
-            if not evidence and (not block.isascii() or b"\0" in block[:4]):
-                evidence = block
+            if not evidence and not block.isascii():
+                evidence = block + file.read(len(block) % 2 * (b"\0" in block[:4]))  # whole characters of UTF-16
             if b"\r" not in block:
                 line_ends |= {b"\n"} if b"\n" in block else set()
             else:
@@ -96,18 +99,14 @@ def _encoding(evidence: bytes, name: str) -> str:
         return "ascii"
     from charset_normalizer import from_bytes
 
-    usual = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    if b"\0" not in evidence:
-        usual = ["utf_8", "cp1252"]
-    elif len(evidence) % 2:  # the lines were cut at a byte, which is half a character of UTF-16
-        evidence = evidence[:-1]
-    best = from_bytes(evidence, cp_isolation=usual, threshold=1.0 if b"\0" not in evidence else 0.2).best()
-    if best is None:
+    # Left to rank them itself, the library reads a short UTF-8 file with a euro sign as Windows-1252.
+    found = from_bytes(evidence, cp_isolation=_USUAL_ENCODINGS, threshold=100)
+    if not found:
         raise NextItemError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet, xlsx or a database. "
             "If it is text, name its encoding with --encoding."
         )
-    return best.encoding
+    return min((match.encoding for match in found), key=_USUAL_ENCODINGS.index)
 
 
 def _long_line(name: str) -> NextItemError:
