@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nextitem.core.index import end_times
-from nextitem.core.ragged import spans
+from nextitem.core.ragged import offsets_of, spans
 from nextitem.core.sessions import Prefixes, Queries, Sessions
 from nextitem.core.vocabulary import UNKNOWN
 
@@ -17,6 +19,7 @@ class Past:
     """Row r may see the sessions `starts[r]:stops[r]` of `sessions`, oldest first. Nothing is copied."""
 
     sessions: Sessions
+    numbers: np.ndarray  # [sessions] int64: each one's place in the log, which stands in for time where there is none
     starts: np.ndarray  # [rows] int64
     stops: np.ndarray  # [rows] int64
 
@@ -24,7 +27,7 @@ class Past:
         return len(self.starts)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Past":
-        return Past(self.sessions, self.starts[chosen], self.stops[chosen])
+        return Past(self.sessions, self.numbers, self.starts[chosen], self.stops[chosen])
 
     def latest_events(self, count: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Offsets, and flat positions in `sessions`, of each row's latest `count` events, oldest first."""
@@ -56,15 +59,28 @@ class UserHistory:
 
     @classmethod
     def of(cls, training: Sessions) -> Self:
-        ended, known = end_times(training), np.flatnonzero(training.users != UNKNOWN)
-        ends = np.sort(ended[known])
-        keys = _keys(training.users[known], ends.searchsorted(ended[known]))
-        order = np.argsort(keys, kind="stable")
-        return cls(training.take(known[order]), known[order], ends, keys[order])
+        return cls._of(training, np.arange(len(training)), end_times(training))
 
-    def before(self, queries: Queries) -> Past:
-        """The sessions of each query's user that ended before it started, or all of them where times are lacking."""
-        return self._ended_before(queries.users, None if self.sessions.times is None else queries.started_at)
+    @classmethod
+    def _of(cls, sessions: Sessions, rows: np.ndarray, ended: np.ndarray) -> Self:
+        known = np.flatnonzero((sessions.users != UNKNOWN) & (sessions.lengths > 0))
+        ends = np.sort(ended[known])
+        keys = _keys(sessions.users[known], ends.searchsorted(ended[known]))
+        order = np.argsort(keys, kind="stable")
+        return cls(sessions.take(known[order]), rows[known[order]], ends, keys[order])
+
+    def before(self, queries: Queries, training: bool = False) -> Past:
+        """The sessions of each query's user that ended before it started, or all of them where times are lacking.
+
+        `training` says that the queries come from the sessions that the history was made from.
+        """
+        history = self if queries.later_log is None else self._followed_by(queries.later_log)
+        if history.sessions.times is not None:
+            return history._ended_before(queries.users, queries.started_at)
+        if not training and history is self:
+            return self._ended_before(queries.users, None)
+        assert queries.numbers is not None
+        return history._ended_before(queries.users, queries.numbers + (0 if training else self._next_row))
 
     def before_training(self, training: Sessions, rows: np.ndarray) -> Past:
         """For the sessions `rows` of those that the history was made from, only the same user's earlier ones.
@@ -83,9 +99,41 @@ class UserHistory:
 
     def _ended_before(self, users: np.ndarray, times: np.ndarray | None) -> Past:
         limits = len(self.ends) if times is None else self.ends.searchsorted(times)
-        return Past(
-            self.sessions, self.keys.searchsorted(_keys(users, 0)), self.keys.searchsorted(_keys(users, limits))
+        starts, stops = (self.keys.searchsorted(_keys(users, places)) for places in (0, limits))
+        return Past(self.sessions, self.rows, starts, stops)
+
+    @cached_property
+    def _next_row(self) -> int:
+        return int(self.rows.max(initial=-1)) + 1
+
+    @cached_property
+    def _continuations(self) -> "WeakKeyDictionary[Sessions, UserHistory]":
+        return WeakKeyDictionary()
+
+    def _followed_by(self, later: Sessions) -> "UserHistory":
+        """This history and the known items of a later log, joined once for all the batches of that log."""
+        if later not in self._continuations:
+            self._continuations[later] = self._joined(later)
+        return self._continuations[later]
+
+    def _joined(self, later: Sessions) -> "UserHistory":
+        rows = np.append(self.rows, self._next_row + np.arange(len(later)))
+        parts = [self.sessions.to_arrays(), later.to_arrays()]
+        shared = (parts[0].keys() & parts[1].keys()) - {"offsets"}
+        joined = Sessions(
+            offsets_of(np.append(self.sessions.lengths, later.lengths)),
+            **{name: np.concatenate([part[name] for part in parts]) for name in shared},
         )
+        ended = rows if joined.times is None else end_times(joined)
+        if joined.times is None and later.times is not None:  # a session that began earlier may still be going on
+            ended = np.append(self.rows, self._next_row - 1 + _begun_by(later, end_times(later)))
+        return self._of(joined.keep_events(joined.items != UNKNOWN), rows, ended)
+
+
+def _begun_by(log: Sessions, times: np.ndarray) -> np.ndarray:
+    """How many of the log's sessions had begun by each of `times`."""
+    assert log.times is not None
+    return log.times[log.offsets[:-1]].searchsorted(times, side="right")
 
 
 def _keys(users: np.ndarray, places: np.ndarray | int) -> np.ndarray:

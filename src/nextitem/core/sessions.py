@@ -95,12 +95,16 @@ class Queries(Sessions):
 
     started_at: np.ndarray | None = None  # [rows] when the session began, which bounds the user's history
     asked_at: np.ndarray | None = None  # [rows]
+    numbers: np.ndarray | None = None  # [rows] the session's place in its log, which bounds it where times are lacking
+    later_log: Sessions | None = None  # that log, if users' histories may draw on it. Only `UserHistory` reads it.
 
     def take(self, rows: np.ndarray) -> "Queries":
         return Queries(
             **super().take(rows).to_arrays(),
             started_at=None if self.started_at is None else self.started_at[rows],
             asked_at=None if self.asked_at is None else self.asked_at[rows],
+            numbers=None if self.numbers is None else self.numbers[rows],
+            later_log=self.later_log,
         )
 
 
@@ -138,6 +142,7 @@ class Prefixes:
             users=self.sessions.users[self.rows],
             started_at=None if times is None else times[self.starts],
             asked_at=None if times is None else times[self.ends - 1],
+            numbers=self.rows,
             **self.sessions._events_at(positions),
         )
 

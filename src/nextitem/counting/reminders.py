@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from pydantic import Field
 
-from nextitem.core.history import Past, UserHistory
+from nextitem.core.history import Past
 from nextitem.core.index import SessionIndex, distinct
 from nextitem.core.ragged import lengths_of, spans
 from nextitem.core.sessions import Queries
@@ -41,17 +41,15 @@ class Reminders(NamedTuple):
     items: np.ndarray
 
     @classmethod
-    def of(
-        cls, config: RemindConfig, history: UserHistory, past: Past, queries: Queries, times: np.ndarray
-    ) -> "Reminders":
-        sessions = history.sessions
+    def of(cls, config: RemindConfig, past: Past, queries: Queries, times: np.ndarray) -> "Reminders":
+        sessions = past.sessions
         event_offsets, events = past.latest_events(config.history_length if config.recency else 0)
         if sessions.times is None or queries.started_at is None:
             gaps = steps_back(event_offsets)
         else:
             gaps = np.maximum(times.repeat(lengths_of(event_offsets)) - sessions.times[events], 1)
         offsets, latest = past.latest_sessions(config.sessions if config.similarity else 0)
-        ended = history.rows[latest.rows] if sessions.times is None else sessions.times[latest.ends - 1]
+        ended = past.numbers[latest.rows] if sessions.times is None else sessions.times[latest.ends - 1]
         item_offsets, positions = spans(np.maximum(latest.starts, latest.ends - config.history_length), latest.ends)
         used = Votes(event_offsets, sessions.items[events], 1 / gaps)
         ages = times.repeat(lengths_of(offsets)) - ended

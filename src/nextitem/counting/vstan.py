@@ -98,7 +98,7 @@ class VSTAN(SparseScorer):
             if self.config.extend_to:
                 asked = _extended(asked, past, np.maximum(self.config.extend_to - queries.lengths, 0))
             if self.config.remind.on:
-                reminders = Reminders.of(self.config.remind, self.history, past, queries, asked.times)
+                reminders = Reminders.of(self.config.remind, past, queries, asked.times)
                 write_reminded(sheet, self.index, self.item_weights, self._voting, asked, reminders)
                 return
         write_neighbours(sheet, self.index, self.item_weights, self._voting, asked)
