@@ -6,6 +6,22 @@ import torch
 from torch import Tensor
 
 _SHORTEST = 1e-12
+_HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+_LEAST_HALVED_CELLS = 2**17
+_ROW_MULTIPLE = 64
+
+
+def halving_pays(left: Tensor, right: Tensor) -> bool:
+    """Whether this CPU multiplies two such matrices about five times as fast in bfloat16, sums staying in float32."""
+    large = len(left) * len(right) >= _LEAST_HALVED_CELLS
+    return _HAS_BFLOAT16 and large and left.is_cpu and left.dtype == torch.float32
+
+
+def halved(values: Tensor, padding: float = 0.0) -> Tensor:
+    """A bfloat16 copy with rows of `padding` added, because each new shape costs the library a compilation."""
+    result = values.new_empty(len(values) + -len(values) % _ROW_MULTIPLE, *values.shape[1:], dtype=torch.bfloat16)
+    result[: len(values)], result[len(values) :] = values, padding
+    return result
 
 
 def dropout(values: Tensor, share: float, training: bool) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from nextitem.neural.batch import Targets
+from nextitem.neural.layers.fast import halved, halving_pays
 from nextitem.neural.layers.ragged import row_max, row_sum
 
 # Far below any logit, but finite, so that a row with nothing left in it still has a gradient.
@@ -69,16 +70,23 @@ class _LogSumExp(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, left: Tensor, right: Tensor, bias: Tensor, cells: Tensor, penalties: Tensor) -> Tensor:
+        context.counts, dtype = (len(left), len(right)), left.dtype
+        if halving_pays(left, right):
+            left, right, bias = halved(left), halved(right), halved(bias, ABSENT)
+            cells = cells + cells // context.counts[1] * (len(right) - context.counts[1])
         matrix = torch.addmm(bias, left, right.T)
         matrix.view(-1).index_add_(0, cells, penalties.to(matrix.dtype))
-        peaks = matrix.amax(1)
+        peaks = matrix.amax(1).to(dtype)
         torch.softmax(matrix, 1, out=matrix)
         context.save_for_backward(left, right, matrix)
-        return peaks - matrix.amax(1).log()
+        return (peaks - matrix.amax(1).to(dtype).log())[: context.counts[0]]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         left, right, probabilities = context.saved_tensors
-        d_bias = (gradient[None] @ probabilities)[0] if context.needs_input_grad[2] else None
-        gradient = gradient[:, None]
-        return (probabilities @ right).mul_(gradient), probabilities.T @ (left * gradient), d_bias, None, None
+        rows, columns = context.counts
+        weights = (gradient if left.dtype == gradient.dtype else halved(gradient))[:, None]
+        d_left = (probabilities @ right)[:rows] * gradient[:, None]
+        d_right = (probabilities.T @ (left * weights))[:columns].to(gradient.dtype)
+        d_bias = (weights.T @ probabilities)[0, :columns].to(gradient.dtype) if context.needs_input_grad[2] else None
+        return d_left, d_right, d_bias, None, None
