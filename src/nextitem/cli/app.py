@@ -92,7 +92,7 @@ def train(
         from nextitem.workflow.training import follow_plan
 
         choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads}
-        plan = make_plan(config, choices, parse_assignments(assignments))
+        plan = make_plan(config, choices, parse_assignments(assignments), log)
         trained = follow_plan(plan, read_log(log, reading), Run(plan.seed, device, TerminalProgress()))
     trained.save(out)
     tell([*trained.training.warnings, f"Saved {out}."])

@@ -13,6 +13,7 @@ from nextitem.core.vocabulary import UNKNOWN
 from nextitem.data import cleaning, filters, names, times
 from nextitem.data.attributes import most_frequent, read_catalogue
 from nextitem.data.columns import Columns, choose_columns, log_attributes
+from nextitem.data.datasets.names import read_prepared
 from nextitem.data.events import Events, load_events
 from nextitem.data.options import NEVER_REMEMBERED, ReadOptions
 from nextitem.data.sessionizing import sessionize
@@ -45,6 +46,8 @@ def read(source: Any, *, like: Mapping[str, Any] | None = None, **options: Any) 
 def understand(
     source: Any, like: Mapping[str, Any] | None, options: Mapping[str, Any], inspecting: bool = False
 ) -> Reading:
+    if prepared := read_prepared(source, like is not None, options):
+        return Reading(prepared, Columns(), Events({}, None, None, {}, []))
     catalogue = options.get("catalogue")  # which may be a data frame
     stated = {name: value for name, value in options.items() if value is not None and name != "catalogue"}
     recalled = {name: value for name, value in (like or {}).items() if name not in NEVER_REMEMBERED}

@@ -12,6 +12,7 @@ from pydantic import Field
 from nextitem.core.errors import NextItemError
 from nextitem.core.scorer import ModelConfig
 from nextitem.core.settings import Settings
+from nextitem.data.datasets.names import protocol_of
 from nextitem.registry import DEFAULT_MODEL, scorer_class
 
 
@@ -29,10 +30,16 @@ class Plan:
     keep_reloads: bool = False
 
 
-def make_plan(config: str | os.PathLike[str] | None, choices: Mapping[str, Any], settings: Mapping[str, Any]) -> Plan:
-    """`choices` holds `model`, `seed` and `keep_reloads`, each None where the caller left it open."""
+def make_plan(
+    config: str | os.PathLike[str] | None, choices: Mapping[str, Any], settings: Mapping[str, Any], source: Any = None
+) -> Plan:
+    """`choices` holds `model`, `seed` and `keep_reloads`, each None where the caller left it open.
+
+    A named dataset as the `source` brings defaults of its own.
+    """
     layers = [{} if config is None else _read_toml(Path(config)), settings]
     chosen = _Choices.parse(
+        protocol_of(source),
         *({name: value for name, value in layer.items() if name in choices} for layer in layers),
         {name: value for name, value in choices.items() if value is not None},
     )

@@ -11,7 +11,7 @@ from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.results import Training
 from nextitem.core.scorer import Run, Scorer, TrainingData
 from nextitem.core.threads import limit_threads
-from nextitem.data.reading import read
+from nextitem.data.datasets.names import own_validation
 from nextitem.evaluation.metrics import means, rank_targets
 from nextitem.evaluation.result import cases_of, measure
 from nextitem.evaluation.split import split_newest
@@ -42,7 +42,9 @@ def train(
     file of settings, and of `model`, `seed` and `keep_reloads`; arguments win over it. The result's `training` holds
     the validation figures.
     """
-    plan = make_plan(config, {"model": model, "seed": seed, "keep_reloads": keep_reloads}, settings)
+    from nextitem.data.reading import read  # here, so that a study's workers do without DuckDB
+
+    plan = make_plan(config, {"model": model, "seed": seed, "keep_reloads": keep_reloads}, settings, log)
     with limit_threads(threads):
         return follow_plan(plan, read(log), Run(plan.seed, device, progress_for(progress)))
 
@@ -51,6 +53,7 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
     """With a `validation` log of its own, which only chooses and is never learned, nothing is held out of `log`."""
     model = scorer_class(plan.model)
     _check_trainable(plan, log)
+    validation = validation or own_validation(log)
     older, newer, warnings = (
         split_newest(log, _VALIDATION_SHARE, _VALIDATION_EVENTS) if validation is None else (log, validation, ())
     )
