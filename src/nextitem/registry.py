@@ -16,6 +16,15 @@ _MODELS = {
     "vstan": "counting.vstan:VSTAN",
     "attention": "neural.models.attention:Attention",
     "gru4rec": "neural.models.gru4rec:GRU4Rec",
+    "gcegnn": "neural.models.gcegnn:GCEGNN",
+    "dhcn": "neural.models.dhcn:DHCN",
+    "cotrec": "neural.models.cotrec:COTREC",
+    "fpmc": "neural.models.fpmc:FPMC",
+    "narm": "neural.models.narm:NARM",
+    "stamp": "neural.models.stamp:STAMP",
+    "srgnn": "neural.models.srgnn:SRGNN",
+    "sasrec": "neural.models.sasrec:SASRec",
+    "bert4rec": "neural.models.bert4rec:BERT4Rec",
 }
 
 
