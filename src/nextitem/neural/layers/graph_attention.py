@@ -1,0 +1,75 @@
+"""GCE-GNN's two attentions: over a session's own graph, and over each item's neighbours in all sessions."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag, leaky_relu, leaky_relu_
+
+from nextitem.neural.layers.fast import dropout
+from nextitem.neural.layers.ragged import row_softmax, row_sum
+from nextitem.neural.layers.session_nodes import EDGE_KINDS
+from nextitem.neural.losses.softmax import ABSENT
+
+_SLOPE = 0.2
+
+
+class LocalAttention(nn.Module):
+    """h_i = Σ_j softmax_j(LeakyReLU(a_kind·(e_i ⊙ e_j))) e_j, over node i and its neighbours."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.kinds = nn.Linear(dim, EDGE_KINDS, bias=False)
+
+    def forward(self, states: Tensor, edges: Tensor) -> Tensor:
+        """`states` [nodes, d] and `session_edges` [3, edges] → [nodes, d]"""
+        nodes, neighbours, kinds = edges
+        messages = states.index_select(0, neighbours)
+        logits = self.kinds(states.index_select(0, nodes) * messages).gather(1, kinds[:, None])  # [edges, 1]
+        weights = row_softmax(leaky_relu(logits, _SLOPE), nodes, len(states))
+        return row_sum(messages * weights, nodes, len(states))
+
+
+class Neighbours(nn.Module):
+    """`heaviest_neighbours` as saved state."""
+
+    items: Tensor  # [catalogue, k]
+    counts: Tensor  # [catalogue, k]
+
+    def __init__(self, items: np.ndarray, counts: np.ndarray) -> None:
+        super().__init__()
+        self.register_buffer("items", torch.from_numpy(items))
+        self.register_buffer("counts", torch.from_numpy(counts))
+
+    @cached_property
+    def listed(self) -> np.ndarray:
+        """`items` for the index work, which stays on the CPU. They are fetched from a GPU only once."""
+        return self.items.numpy(force=True)
+
+
+class GlobalAttention(nn.Module):
+    """One round, with c the session's mean embedding and w_ij how often i and j occur near each other:
+
+    π_ij = softmax_j(q·LeakyReLU(W4 [c ⊙ h_j ‖ w_ij]))        h_i ← ReLU(W5 dropout[h_i ‖ Σ_j π_ij h_j])
+    """
+
+    def __init__(self, dim: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = dropout
+        # W4 is split, so that its d × d part acts once for each node of a session and not once for each edge.
+        self.key, self.count_key = nn.Linear(dim, dim, bias=False), nn.Parameter(torch.zeros(dim))
+        self.query = nn.Parameter(torch.zeros(dim))
+        self.mix = nn.Linear(2 * dim, dim, bias=False)
+
+    def forward(self, states: Tensor, contexts: Tensor, own: Tensor, neighbours: Tensor, counts: Tensor) -> Tensor:
+        """From `states` and `contexts` [nodes, d], new states [n, d] for the nodes `own` [n].
+
+        `neighbours` [n, k] are nodes too, and are absent where `counts` [n, k] is 0.
+        """
+        keys = self.key(states * contexts).index_select(0, neighbours.view(-1))  # [n · k, d]
+        logits = leaky_relu_(keys.addmm_(counts.view(-1, 1), self.count_key[None]), _SLOPE) @ self.query
+        weights = logits.view_as(counts).masked_fill(counts == 0, ABSENT).softmax(1) * counts.sign()
+        around = embedding_bag(neighbours, states, mode="sum", per_sample_weights=weights)
+        both = torch.cat([states.index_select(0, own), around], 1)
+        return self.mix(dropout(both, self.dropout, self.training)).relu_()
