@@ -1,8 +1,5 @@
 """GCE-GNN's two attentions: over a session's own graph, and over each item's neighbours in all sessions."""
 
-from functools import cached_property
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, leaky_relu, leaky_relu_
@@ -29,23 +26,6 @@ class LocalAttention(nn.Module):
         logits = self.kinds(states.index_select(0, nodes) * messages).gather(1, kinds[:, None])  # [edges, 1]
         weights = row_softmax(leaky_relu(logits, _SLOPE), nodes, len(states))
         return row_sum(messages * weights, nodes, len(states))
-
-
-class Neighbours(nn.Module):
-    """`heaviest_neighbours` as saved state."""
-
-    items: Tensor  # [catalogue, k]
-    counts: Tensor  # [catalogue, k]
-
-    def __init__(self, items: np.ndarray, counts: np.ndarray) -> None:
-        super().__init__()
-        self.register_buffer("items", torch.from_numpy(items))
-        self.register_buffer("counts", torch.from_numpy(counts))
-
-    @cached_property
-    def listed(self) -> np.ndarray:
-        """`items` for the index work, which stays on the CPU. They are fetched from a GPU only once."""
-        return self.items.numpy(force=True)
 
 
 class GlobalAttention(nn.Module):

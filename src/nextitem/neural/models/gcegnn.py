@@ -11,7 +11,8 @@ from nextitem.neural.batch import Batch, Targets
 from nextitem.neural.config import Share, Weight
 from nextitem.neural.graph_network import GraphConfig, GraphNetwork
 from nextitem.neural.layers.fast import dropout
-from nextitem.neural.layers.graph_attention import GlobalAttention, LocalAttention, Neighbours
+from nextitem.neural.layers.graph_attention import GlobalAttention, LocalAttention
+from nextitem.neural.layers.host import HostArrays
 from nextitem.neural.layers.item_graphs import heaviest_neighbours
 from nextitem.neural.layers.readout_positional import session_means
 from nextitem.neural.layers.session_nodes import nodes_of, session_edges
@@ -52,15 +53,15 @@ class GCEGNN(GraphNetwork):
 
     def __init__(self, config: GCEGNNConfig, sizes: Sizes) -> None:
         super().__init__(config, sizes)
-        shape = (sizes.items, config.neighbours)
-        self.neighbours = Neighbours(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+        self.graph = HostArrays("neighbours", "counts")
         self.local = LocalAttention(config.dim)
         self.rounds = nn.ModuleList(GlobalAttention(config.dim, config.global_dropout) for _ in range(config.rounds))
         self.initialise()
 
     def prepare(self, data: TrainingData) -> None:
-        window, count = self.config.window, self.config.neighbours
-        self.neighbours = Neighbours(*heaviest_neighbours(data.sessions, self.sizes.items, window, count))
+        config = self.config
+        neighbours, counts = heaviest_neighbours(data.sessions, self.sizes.items, config.window, config.neighbours)
+        self.graph.store({"neighbours": neighbours, "counts": counts})
 
     def forward(self, batch: Batch) -> Encoding:
         config, offsets = self.config, batch.queries.offsets
@@ -92,10 +93,10 @@ class GCEGNN(GraphNetwork):
         Each round needs the states of one more ring of neighbours. An item that a session reaches along several paths
         has the same state on each, so it is one node.
         """
-        rings = []
+        graph, rings = self.graph.arrays(), []
         for _ in self.rounds:
-            wider = nodes_of(offsets, items, self.neighbours.listed)
-            rings.append((self.neighbours.counts.index_select(0, batch.tensor(items)), wider))
+            wider = nodes_of(offsets, items, graph["neighbours"])
+            rings.append((batch.tensor(graph["counts"][items]), wider))
             offsets, items = wider.offsets, wider.items
         states = self.embedding(batch.tensor(items))
         for attend, (counts, nodes) in zip(self.rounds, reversed(rings), strict=True):

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import random_array
+from torch.testing import assert_close
+
+from nextitem.core.sessions import Cases
+from nextitem.neural.batch import Negatives, Targets
+from nextitem.neural.layers import item_graphs
+from nextitem.neural.layers.propagation import Graph, _Rows
+from nextitem.neural.losses import views
+from nextitem.neural.negatives import NegativeSampler
+from tests.core.builders import random_sessions, rows_of
+from tests.neural import graph_oracles as oracles
+
+
+@pytest.mark.parametrize("density", [0, 0.2])
+@pytest.mark.parametrize("product", [_Rows.as_bags, _Rows.as_sparse])
+def test_the_products_for_both_devices_match_the_dense_one(monkeypatch, product, density):
+    monkeypatch.setattr(_Rows, "times", product)
+    matrix = random_array((9, 9), density=density, format="csr", rng=np.random.default_rng(0))
+    graph, dense = Graph(matrix), torch.tensor(matrix.toarray()).float()
+    torch.manual_seed(0)
+    vectors, outer = torch.randn(9, 4, requires_grad=True), torch.randn(9, 4)
+    powers = (torch.eye(9) + dense + dense @ dense) / 3
+    for found, wanted in ((graph(vectors), dense @ vectors), (graph.mean_of_powers(vectors, 2), powers @ vectors)):
+        assert_close(found, wanted)
+        assert_close(torch.autograd.grad(found, vectors, outer), torch.autograd.grad(wanted, vectors, outer))
+
+
+@pytest.mark.parametrize("keep_reloads", [False, True])
+def test_the_hypergraph_adds_up_over_blocks_of_prefixes(monkeypatch, keep_reloads):
+    monkeypatch.setattr(item_graphs, "_PREFIXES_A_BLOCK", 50)
+    prefixes = Cases.of(random_sessions(1), keep_reloads).prefixes
+    found = item_graphs.hypergraph(prefixes, 26, max_length=5, min_weight=0.05)
+    np.testing.assert_allclose(found.toarray(), oracles.hypergraph(rows_of(prefixes.queries(5)), 26, 0.05))
+
+
+def test_neighbours_are_the_heaviest_and_ties_go_to_the_lower_index():
+    sessions = random_sessions(2, count=15)
+    items, counts = item_graphs.heaviest_neighbours(sessions, 26, window=3, count=4)
+    found = [[pair for pair in zip(*row, strict=True) if pair[1]] for row in zip(items, counts, strict=True)]
+    assert found == oracles.neighbours(rows_of(sessions), 26, 3, 4)
+
+
+def test_cotraining_picks_the_ten_best_and_draws_evenly_from_the_ranks_below():
+    torch.manual_seed(0)
+    ranks = torch.randperm(100)
+    view = views.View(torch.ones(2000, 1), None, -ranks[:, None].float())
+    picked = ranks[views.picks(view, depth=50)]
+    assert (picked[:, :10].sort().values == torch.arange(10)).all()
+    assert (picked.sort().values.diff() > 0).all()
+    times = picked[:, 10:].flatten().bincount()
+    assert len(times) == 50
+    assert 400 < times[10:].min() <= times[10:].max() < 600
+
+
+def test_the_divergence_on_drawn_items_is_close_to_the_full_one():
+    torch.manual_seed(0)
+    items, sessions = oracles.unit(torch.randn(600, 8)), (2 * torch.randn(64, 8), torch.randn(64, 8))
+    targets = torch.randint(40, (64,))
+    full = oracles.divergence(*sessions, items, targets, 0.2).item() / 64
+    sampler = NegativeSampler(np.arange(600, 0, -1), 200, 0.5, items.device)
+    estimates = []
+    for seed in range(10):
+        negatives = sampler.draw(np.random.default_rng(seed))
+        vectors = items[torch.cat([targets, negatives.items])]
+        estimates.append(views.divergence(sessions, vectors, Targets(targets, negatives, None), 0.2).item())
+    assert np.mean(estimates) == pytest.approx(full, rel=0.15)
+
+
+def test_cases_with_the_same_undrawn_target_move_it_together():
+    torch.manual_seed(0)
+    items, sessions = torch.randn(5, 3), (torch.randn(4, 3), torch.randn(4, 3))
+    targets, drawn = torch.full((4,), 2), torch.tensor([0, 1, 3, 4])
+    step = Targets(targets, Negatives(drawn, torch.zeros(4)), None)
+    found = views.divergence(sessions, items[torch.cat([targets, drawn])], step, 0.5)
+    assert_close(found, oracles.divergence(*sessions, items, targets, 0.5) / 4)
