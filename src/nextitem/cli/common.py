@@ -68,7 +68,6 @@ def read_log(source: str, reading: dict[str, str], like: dict[str, Any] | None =
 
     log = read(source, like=like, **reading)
     tell(log.messages)
-    tell(f"Dropped {count:,} rows: {reason}." for reason, count in log.dropped.items() if count)
     return log
 
 

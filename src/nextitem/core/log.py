@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nextitem.core.catalogue import Catalogue
+from nextitem.core.catalogue import Catalogue, Listing
 from nextitem.core.ragged import row_of
 from nextitem.core.scorer import Sizes
 from nextitem.core.sessions import Sessions
@@ -40,6 +40,7 @@ class Log:
     layout: dict[str, Any] = field(default_factory=dict)  # JSON: how it was read, which a model remembers
     dropped: dict[str, int] = field(default_factory=dict)  # rows by reason
     messages: tuple[str, ...] = ()  # what the user should be told about the reading
+    unseen: Listing = field(default_factory=Listing)  # the catalogue's items that have no events in this log
 
     def __repr__(self) -> str:
         sizes = self.ids.sizes
@@ -47,6 +48,15 @@ class Log:
             f"Log({len(self.sessions.items):,} events, {len(self.sessions):,} sessions, "
             f"{sizes.items:,} items, {sizes.users:,} users)"
         )
+
+    @property
+    def listing(self) -> Listing:
+        """Every item that is known, with its catalogue row: those of `ids` under their own numbers, then the unseen."""
+        return self.unseen.over(Listing(self.ids.items, self.catalogue))
+
+    def with_listing(self, listing: Listing) -> Self:
+        """The same events with another catalogue."""
+        return replace(self, catalogue=listing.rows_for(self.ids.items), unseen=listing.without(self.ids.items))
 
     def sessions_in(self, ids: Ids) -> Sessions:
         """The sessions with the indices of other vocabularies, usually a model's."""
@@ -58,8 +68,7 @@ class Log:
     def grown_from(self, ids: Ids) -> Self:
         """The same log under vocabularies that begin with `ids`, all of which must occur in it."""
         grown = ids.extended(self.ids)
-        catalogue = self.catalogue.take(self.ids.items.encode(grown.items.ids))
-        return replace(self, sessions=self.sessions_in(grown), ids=grown, catalogue=catalogue)
+        return replace(self, sessions=self.sessions_in(grown), ids=grown).with_listing(self.listing)
 
     def take(self, rows: np.ndarray) -> Self:
         """A log of the sessions numbered `rows`, which knows only their ids."""
@@ -83,13 +92,8 @@ class Log:
         columns = (sessions.items, sessions.users, sessions.event_types)
         used = [_in_order_of_appearance(column, len(ids)) for column, ids in zip(columns, self.ids, strict=True)]
         ids = Ids(*(Vocabulary(vocabulary.decode(kept)) for vocabulary, kept in zip(self.ids, used, strict=True)))
-        return replace(
-            self,
-            sessions=replace(self, sessions=sessions).sessions_in(ids),
-            ids=ids,
-            session_ids=session_ids,
-            catalogue=self.catalogue.take(used[0]),
-        )
+        sessions = replace(self, sessions=sessions).sessions_in(ids)
+        return replace(self, sessions=sessions, ids=ids, session_ids=session_ids).with_listing(self.listing)
 
 
 def _renumbered(sessions: Sessions, items: np.ndarray, users: np.ndarray, event_types: np.ndarray) -> Sessions:

@@ -1,17 +1,18 @@
-"""What keeps a model from learning the wrong thing: the order of baskets, and the sheer length of a bot's session."""
+"""What keeps a model from learning the wrong thing: the order of baskets, and the weight of a bot's session."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from nextitem.core.log import Log
-from nextitem.core.ragged import row_of
+from nextitem.core.ragged import row_of, spans
 from nextitem.core.sessions import Sessions
 from nextitem.data.options import ReadOptions
 from nextitem.data.ordering import stable_order
 
 # In a log of clicks, a few events in one second are quick clicks, and the file has their true order.
 _SURELY_A_BASKET = 5
+_EVENTS_AN_ITEM = 2
 
 
 def tied(sessions: Sessions) -> np.ndarray:
@@ -61,11 +62,44 @@ def shuffle_ties(log: Log, chosen: np.ndarray) -> Log:
     return log.keep_events(np.ones(len(same), bool))  # which lists ids by first appearance again
 
 
-def cap_sessions(log: Log) -> Log:
-    """The log to learn from: each session cut to its latest `session_cap` events, and the rest counted as dropped."""
+def cap_sessions(log: Log) -> tuple[Log, list[str]]:
+    """The log to learn from, and what to tell the user about it.
+
+    Length is not the only way to weigh much: a short loop over two items outvotes all their other visitors. So a
+    session is heavy if it has over `session_cap` events, or goes back to earlier items over a quarter as often. It
+    keeps the latest few events on each item, and of those the latest `session_cap`.
+    """
     cap = log.layout.get("session_cap", ReadOptions.model_fields["session_cap"].default)
-    sessions = log.sessions
-    if sessions.lengths.max(initial=0) <= cap:
-        return log
-    kept = sessions.offsets[1:].repeat(sessions.lengths) - np.arange(len(sessions.items)) <= cap
-    return replace(log.keep_events(kept), dropped=log.dropped | {"session cap": int((~kept).sum())})
+    rows = np.flatnonzero(log.sessions.lengths > cap // 4)
+    long = log.sessions.take(rows)
+    session_of = row_of(long.offsets)
+    returns = np.bincount(session_of[long.repeats() & ~long.reloads()], minlength=len(rows))
+    heavy = (long.lengths > cap) | (returns > cap // 4)
+    kept = _later_alike(session_of * len(log.ids.items) + long.items) < _EVENTS_AN_ITEM
+    kept[kept] = _later_alike(session_of[kept]) < cap
+    kept |= ~heavy[session_of]
+    if kept.all():
+        return log, []
+    everywhere = np.ones(len(log.sessions.items), bool)
+    everywhere[spans(log.sessions.offsets[rows], log.sessions.offsets[rows + 1])[1]] = kept
+    cut, count = len(np.unique(session_of[~kept])), int((~kept).sum())
+    message = (
+        f"{cut:,} of {len(log.sessions):,} sessions are too long or repetitive, so {count:,} of their events are not "
+        f"learned. A --session-cap above {cap:,} lets one session weigh more."
+    )
+    return replace(keeping(log, everywhere), dropped=log.dropped | {"session cap": count}), [message]
+
+
+def keeping(log: Log, kept: np.ndarray) -> Log:
+    """The events where `kept` is true, with sessions in order again: one that lost its first events starts later."""
+    log = log.keep_events(kept)
+    times = log.sessions.times
+    return log if times is None else log.take(stable_order(times[log.sessions.offsets[:-1]]))
+
+
+def _later_alike(keys: np.ndarray) -> np.ndarray:
+    """For each key, how often it occurs again."""
+    order = stable_order(keys)
+    later = np.empty(len(keys), np.int64)
+    later[order] = np.searchsorted(keys[order], keys[order], side="right") - np.arange(1, len(keys) + 1)
+    return later

@@ -2,13 +2,18 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from nextitem.core.errors import NextItemError, unknown_name
 from nextitem.data import names, times
 from nextitem.data.options import ReadOptions
 from nextitem.data.sources.table import Table
+from nextitem.data.sql import literal
+from nextitem.data.texts import NO_VALUE
 
 _LONGEST_LISTING = 30
+_EVENT_TYPE = r"(?i)pv|(page_?)?views?|clicks?|(add_?to_?)?carts?|fav|buy|purchases?|orders?|transaction"
+_ASIN = r"B0[0-9A-Z]{8}|0\d{8}[\dX]"
 
 
 @dataclass
@@ -47,6 +52,8 @@ def choose_columns(table: Table, given: ReadOptions, remembered: ReadOptions) ->
     for role in names.USUAL:
         if role not in columns.chosen:
             _by_name(table, columns, role)
+    if "session" not in columns.chosen and {"Name", "Lineitem name"} <= set(table.types):
+        columns.choose("session", ["Name"], "the order's number in a Shopify export")
     if columns.why.get("time", "").startswith("usual") or "time" not in columns.chosen:
         _complete_time(table, columns)
     if "visitor" in columns and "user" not in columns.chosen:
@@ -101,6 +108,8 @@ def _by_name(table: Table, columns: Columns, role: str) -> None:
     groups = names.matches(columns.free(table), names.USUAL[role])
     if groups and role == "session" and names.matches(groups[0], names.ORDER) and _is_sparse(table, groups[0][0]):
         return  # in a log of clicks only purchases have an order, and they belong with the clicks that led to them
+    if sum(map(len, groups)) > 1:
+        groups = _usable(table, role, groups)
     if not groups:
         return
     best, *others = groups
@@ -115,9 +124,21 @@ def _by_name(table: Table, columns: Columns, role: str) -> None:
         columns.messages.append(f"Items are read from {best[0]!r}, not from {others[0][0]!r}. --item-col changes that.")
 
 
+def _usable(table: Table, role: str, groups: list[list[str]]) -> list[list[str]]:
+    """Of rival columns, not one that the export left empty, nor a `time` that counts the seconds spent on a page."""
+    sample = table.sample([column for group in groups for column in group])
+    unfit = {column for column in groups[0] if not sample[column] and table.is_empty(column)}
+    if role == "time" and any(times.look_like_times(values, numbers_too=True) for values in sample.values()):
+        unfit |= {column for column, values in sample.items() if times.are_small_numbers(values)}
+        rest = [column for column in sample if column not in unfit]
+        if sample[first := groups[0][0]] and first in unfit and times.are_dates(sample[rest[0]]):
+            return [[first, rest[0]]]  # it may as well be the time within that day
+    return [kept for group in groups if (kept := [column for column in group if column not in unfit])] or groups
+
+
 def _is_sparse(table: Table, column: str) -> bool:
-    filled = f"SELECT avg((coalesce({table.text(column)}, '') <> '')::INT) FROM (FROM ({table.query}) LIMIT 1000)"
-    return (table.work.rows(filled)[0][0] or 0) < 0.5
+    filled = f"NOT regexp_full_match(trim(coalesce({table.text(column)}, '')), {literal(NO_VALUE)})"
+    return (table.work.rows(f"SELECT avg(({filled})::INT) FROM (FROM ({table.query}) LIMIT 1000)")[0][0] or 0) < 0.5
 
 
 def _complete_time(table: Table, columns: Columns) -> None:
@@ -126,7 +147,8 @@ def _complete_time(table: Table, columns: Columns) -> None:
     if "time" not in columns:
         parts = [names.spelled(part, free) for part in ("year", "month", "day")]
         if all(parts):
-            columns.choose("time", [part for part in parts if part], "usual names")
+            clock = takewhile(bool, (names.spelled(part, free) for part in ("hour", "minute", "second")))
+            columns.choose("time", [part for part in (*parts, *clock) if part], "usual names")
             return
         _time_by_values(table, columns)
         if "time" not in columns:
@@ -140,7 +162,8 @@ def _complete_time(table: Table, columns: Columns) -> None:
     parts_of_time = [dates[0], main] if dates and times.are_times_of_day(sample[main]) else [main]
     for offset in offsets:
         after_date = times.are_dates(sample[main]) and times.are_numbers(sample[offset])
-        if times.are_zone_offsets(sample[offset]) or (after_date and not re.search("utc|tz|zone", offset.lower())):
+        local = times.are_zone_offsets(sample[offset]) and times.are_local(sample[main]) and "utc" not in main.lower()
+        if local or (after_date and not re.search("utc|tz|zone", offset.lower())):
             parts_of_time.append(offset)
             break
     if len(parts_of_time) > 1:
@@ -153,7 +176,11 @@ def _time_by_values(table: Table, columns: Columns) -> None:
     timely = re.compile(r"time|date|stamp|(^|_)(ts|t|at|when)($|_)", re.IGNORECASE)
     found = [name for name in free if times.look_like_times(sample[name], bool(timely.search(name)))]
     # The day on which an item came out or a user signed up says nothing about the order of events.
-    found = [name for name in found if not re.search("birth|release|publish|sign_?up|regist|expir", name.lower())]
+    found = [
+        name
+        for name in found
+        if not re.search("birth|release|publish|sign_?up|regist|expir|first_?touch", name.lower())
+    ]
     if len(found) > 1:
         raise NextItemError(
             f"The time column could be {' or '.join(map(repr, found))}. Choose one with --time-col, "
@@ -164,19 +191,25 @@ def _time_by_values(table: Table, columns: Columns) -> None:
 
 
 def _by_place(table: Table, columns: Columns) -> None:
-    """Without a header, the time is known by its values, and whose event it is comes before the item."""
+    """Without a header, times and event types are known by their values, and whose event it is precedes the item."""
     free = columns.free(table)
-    if "time" not in columns.chosen and free:
-        sample = table.sample(free)
-        if found := [name for name in free if times.look_like_times(sample[name], numbers_too=True)]:
-            # Ids can be as large as epochs, but come earlier.
-            written = [name for name in found if not times.are_numbers(sample[name])]
-            columns.choose("time", written[:1] or found[-1:], "no header: holds times")
+    sample = table.sample(free) if free else {}
+    timely = [name for name in free if times.look_like_times(sample[name], numbers_too=True)]
+    if "time" not in columns.chosen and timely:
+        # Ids can be as large as epochs, but come earlier.
+        chosen = [name for name in timely if not times.are_numbers(sample[name])][:1] or timely[-1:]
+        clock = [name for name in free if times.are_times_of_day(sample[name])]
+        columns.choose("time", chosen + clock[: times.are_dates(sample[chosen[0]])], "no header: holds times")
+    for role, pattern, why in (("event", _EVENT_TYPE, "event types"), ("item", _ASIN, "ASINs or ISBNs")):
+        found = [name for name in columns.free(table) if times.most(pattern, sample[name])]
+        if role not in columns.chosen and found:
+            columns.choose(role, found[:1], f"no header: holds {why}")
     missing = (
         [] if "session" in columns or "user" in columns else ["user" if "session" in columns.chosen else "session"]
     )
     missing += [] if "item" in columns else ["item"]
-    free = columns.free(table)
+    # Coordinates, prices and ratings are not ids.
+    free = [name for name in columns.free(table) if not times.most(r"-?\d+\.\d*[1-9]\d*", sample[name], share=0.1)]
     if missing and "time" not in columns and len(free) > len(missing):
         raise NextItemError(
             f"The file has {len(table.types)} columns, no header and no times. Number the columns, as in "
@@ -185,4 +218,5 @@ def _by_place(table: Table, columns: Columns) -> None:
     for role, column in zip(missing, free, strict=False):
         columns.choose(role, [column], "no header: guessed from its place")
     if missing:
-        columns.messages.append("The file has no header, so its columns were guessed. Check them with `inspect`.")
+        guesses = " and ".join(f"{columns[role]} for --{role}-col" for role in missing if role in columns)
+        columns.messages.append(f"The file has no header. Check the guess: {guesses}.")

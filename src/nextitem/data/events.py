@@ -1,17 +1,18 @@
 """One pass over a table: its rows as arrays, in file order, less those that are dropped and counted."""
 
-import csv
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.vocabulary import UNKNOWN
-from nextitem.data import times
+from nextitem.data import names, times
 from nextitem.data.columns import Columns
 from nextitem.data.options import ReadOptions
 from nextitem.data.sources.table import Malformed, Table
-from nextitem.data.texts import NO_ITEM, NO_VALUE, TextEncoder, Texts, to_numpy
+from nextitem.data.texts import TextEncoder, Texts, to_numpy
 
 _BATCH_ROWS = 1 << 17
 _LOCATED = 5
@@ -53,8 +54,8 @@ def load_events(
 
     _check_quotes(texts["item"])
     kept = np.ones(rows, bool)
-    for reason, unwanted in _reasons_to_drop(events, passes, options):
-        unwanted &= kept
+    for reason, unwanted in _reasons_to_drop(events, columns, passes, options):
+        unwanted = unwanted & kept
         events.dropped[reason] = count = int(np.count_nonzero(unwanted))
         kept ^= unwanted
         if reason == "unreadable time" and count:
@@ -62,6 +63,8 @@ def load_events(
     events.dropped = {reason: count for reason, count in events.dropped.items() if count}
     if not kept.any():
         raise _nothing_left(rows, events.dropped, options)
+    if events.dropped.get("no item", 0) > rows / 2:
+        events.messages.append(f"Most rows have nothing in {columns['item']!r}. Is --item-col another column?")
     if not kept.all():
         events.texts = {name: Texts(column.codes[kept], column.values) for name, column in texts.items()}
         events.times = None if events.times is None else events.times[kept]
@@ -72,7 +75,7 @@ def scan(
     table: Table, texts: dict[str, str], numbers: dict[str, str]
 ) -> tuple[dict[str, Texts], dict[str, np.ndarray]]:
     """The values of these SQL expressions in every row. `numbers` must never be NULL."""
-    encoders = {name: TextEncoder(NO_ITEM if name == "item" else NO_VALUE) for name in texts}
+    encoders = {name: TextEncoder(items=name == "item") for name in texts}
     parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int8)] for name in numbers}
     selected = ", ".join(f"{sql} AS value{place}" for place, sql in enumerate([*texts.values(), *numbers.values()]))
     for batch in table.work.connection.sql(f"SELECT {selected} FROM ({table.query})").to_arrow_reader(_BATCH_ROWS):
@@ -95,24 +98,29 @@ def check_malformed(malformed: list[Malformed], good_rows: int, options: ReadOpt
     return [f"{summary} They were left out."]
 
 
-def ignored_items(options: ReadOptions) -> set[str]:
-    lines = (options.ignore_items or "").splitlines()
-    return {item.strip() for row in csv.reader(lines, skipinitialspace=True) for item in row}
-
-
-def _reasons_to_drop(events: Events, passes: np.ndarray | None, options: ReadOptions) -> list[tuple[str, np.ndarray]]:
-    no_item = events.texts["item"].codes == UNKNOWN
-    owners = [events.texts[role].codes == UNKNOWN for role in ("session", "user", "visitor") if role in events.texts]
-    no_owner = np.logical_and.reduce(owners)
-    reasons = [("empty row", no_item & no_owner), ("no item", no_item), ("no session or user", no_owner)]
+def _reasons_to_drop(
+    events: Events, columns: Columns, passes: np.ndarray | None, options: ReadOptions
+) -> Iterator[tuple[str, np.ndarray]]:
+    items = events.texts["item"]
+    owners = {role: events.texts[role] for role in ("session", "user", "visitor") if role in events.texts}
+    no_item = items.codes == UNKNOWN
+    no_owner = np.logical_and.reduce([owner.codes == UNKNOWN for owner in owners.values()])
+    yield "empty row", no_item & no_owner
+    yield "no item", no_item
+    yield "no session or user", no_owner
+    if (headers := items.isin({columns["item"]})).any():  # as in files joined by `cat`
+        role = next(iter(owners))
+        yield "repeated header", headers & owners[role].isin({columns[role]})
+    last = [word for ids in (items, *owners.values()) for word in ids.decode(np.setdiff1d(ids.codes[-1:], UNKNOWN))]
+    if any(re.fullmatch(names.TOTAL, word) for word in last):
+        yield "row of totals", np.arange(len(no_item)) == len(no_item) - 1
     if passes is not None:
-        reasons.append(("filter", passes == 0))
-    if options.ignore_items:
-        reasons.append(("ignored item", events.texts["item"].isin(ignored_items(options))))
+        yield "filter", passes == 0
+    if options.ignored:
+        yield "ignored item", items.isin(options.ignored)
     if events.times is not None:
-        reasons.append(("no time", events.times == times.NO_TIME))
-        reasons.append(("unreadable time", (events.times < times.EARLIEST) | (events.times > times.LATEST)))
-    return reasons
+        yield "no time", events.times == times.NO_TIME
+        yield "unreadable time", (events.times < times.EARLIEST) | (events.times > times.LATEST)
 
 
 def _check_quotes(items: Texts) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from nextitem.core.errors import NextItemError, unknown_name
 from nextitem.data import names
 from nextitem.data.sources.table import Table
-from nextitem.data.sql import as_number, literal
+from nextitem.data.sql import as_number, identifier, literal
 
 _MAX_LENGTH = 20_000
 _MAX_DEPTH = 50
@@ -68,6 +68,11 @@ def condition(table: Table, expression: str) -> str:
     if len(parsed["statements"]) > 1 or not query.get("where_clause") or any(map(query.get, extras)):
         raise _refusal(expression, "it is more than a condition")
     return _Translator(table, expression).value(query["where_clause"], 0).to("truth")
+
+
+def example(column: str, test: str) -> str:
+    """A filter on this column, for a message."""
+    return f"{column if column.isidentifier() else identifier(column)} {test}"
 
 
 class _Translator(NamedTuple):

@@ -5,13 +5,15 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nextitem.core.log import Log
+from nextitem.core.tables import data_frame, text_table
 from nextitem.core.vocabulary import UNKNOWN
-from nextitem.data import cleaning
+from nextitem.data import cleaning, filters
 from nextitem.data.columns import Columns
 from nextitem.data.events import Events
 from nextitem.data.options import ReadOptions
@@ -25,6 +27,8 @@ _EXAMPLES = 5
 _BOT_LENGTH = 200
 _FAST_BOT_LENGTH = 20
 _FAST_BOT_STEP = 1_000_000  # microseconds
+_FORMATS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds", None: "given"}
+_FORMATS |= {"days": "a spreadsheet's days", "timestamp": "stored"}
 _DAMAGED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d|#(N/A|REF!|VALUE!|NAME\?)")
 
 
@@ -50,6 +54,8 @@ class Inspection:
     likely_bots: int
     negative_quantities: int
     damaged_ids: int
+    attributes: list[str]
+    unseen_items: int  # in the catalogue, but with no events
     first_rows: list[dict[str, str | None]]
     messages: list[str]
     command: str
@@ -58,15 +64,14 @@ class Inspection:
         return asdict(self)
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row, with nested counts under dotted names."""
-        import pandas as pd
-
-        return pd.json_normalize({name: value for name, value in self.to_dict().items() if not isinstance(value, list)})
+        """One row, with the dropped rows under dotted names."""
+        facts = {name: value for name, value in self.to_dict().items() if isinstance(value, int | float | str | None)}
+        return data_frame([facts | {f"dropped.{reason}": count for reason, count in self.dropped.items()}])
 
     def __repr__(self) -> str:
         own = f" ({self.session_ids:,} session ids)" if self.session_ids not in (None, self.sessions) else ""
         lengths = self.session_lengths
-        span = f"{self.first_time} to {self.last_time}, read as {self.time_format or 'given'}"
+        span = f"{self.first_time} to {self.last_time}, read as {_FORMATS.get(self.time_format, self.time_format)}"
         facts = {
             "time span": span if self.first_time else "no times, so file order is time order",
             "session length": f"median {lengths['median']:g}, mean {lengths['mean']:.1f}, longest {lengths['max']:,}; "
@@ -79,16 +84,18 @@ class Inspection:
             "negative quantities": f"{self.negative_quantities:,} rows",
             "damaged ids": f"{self.damaged_ids:,}",
             "dropped rows": _counts(self.dropped),
+            "catalogue": ", ".join(self.attributes) + f"; {self.unseen_items:,} more items" * bool(self.unseen_items)
+            or "none",
         }
         sections = {
-            f"{self.events:,} events, {self.sessions:,} sessions{own}, {self.items:,} items, {self.users:,} users": [],
             "Columns": [[role, choice["column"], choice["why"]] for role, choice in self.columns.items()],
             "First events": [list(self.first_rows[0]), *([cell or "" for cell in r.values()] for r in self.first_rows)],
             "Facts": [list(fact) for fact in facts.items()],
-            **({"Notes": [[message] for message in self.messages]} if self.messages else {}),
+            "Notes": [[message] for message in self.messages],
             "To train": [[self.command]],
         }
-        return "\n\n".join("\n".join([title, *_aligned(rows)]) for title, rows in sections.items())
+        counts = f"{self.events:,} events, {self.sessions:,} sessions{own}, {self.items:,} items, {self.users:,} users"
+        return "\n\n".join([counts, *(f"{title}\n{_aligned(rows)}" for title, rows in sections.items() if rows)])
 
 
 def inspect(source: Any, *, like: Mapping[str, Any] | None = None, **options: Any) -> Inspection:
@@ -104,11 +111,15 @@ def inspect(source: Any, *, like: Mapping[str, Any] | None = None, **options: An
     bots = _likely_bots(log)
     damaged = [id_ for id_ in (*log.ids.items.ids, *log.ids.users.ids, *set(log.session_ids)) if _DAMAGED_ID.match(id_)]
     messages = list(log.messages)
+    own_ids = int(np.count_nonzero(np.bincount(texts["session"].codes + 1)[1:])) if "session" in texts else None
     if len(bots):
-        names = ", ".join(log.session_ids[bots[:_EXAMPLES]])
-        messages.append(f"Sessions such as {names} are very long or very fast. --session-cap limits their weight.")
+        names = ", ".join(log.session_ids[bots[:3]])
+        messages.append(f"Sessions such as {names} are very long or very fast, as a bot's would be.")
+    messages += [f"In training: {message}" for message in cleaning.cap_sessions(log)[1]]
+    if own_ids is not None and own_ids < len(sessions):
+        messages.append("There are more sessions than ids: users who share an id, or have none, get a session each.")
     if returns:
-        example = shlex.quote(f'"{columns["quantity"]}" > 0')
+        example = shlex.quote(filters.example(columns["quantity"], "> 0"))
         messages.append(f"Negative quantities are probably returns. Leave them out with --filter {example}.")
     if damaged:
         messages.append(
@@ -117,10 +128,12 @@ def inspect(source: Any, *, like: Mapping[str, Any] | None = None, **options: An
         )
     if lengths.max() < 2:
         messages.append("No session has two events, so there is nothing to learn. Check --session-col and --gap.")
+    elif own_ids is None and times is not None and (lengths == 1).mean() > 0.75:
+        messages.append("Most sessions have one event and teach nothing. A longer --gap, such as 8h or 7d, joins them.")
     return Inspection(
         events=len(sessions.items),
         sessions=len(sessions),
-        session_ids=int(np.count_nonzero(np.bincount(texts["session"].codes + 1)[1:])) if "session" in texts else None,
+        session_ids=own_ids,
         items=len(log.ids.items),
         users=len(log.ids.users),
         dropped=log.dropped,
@@ -141,6 +154,8 @@ def inspect(source: Any, *, like: Mapping[str, Any] | None = None, **options: An
         likely_bots=len(bots),
         negative_quantities=returns,
         damaged_ids=len(damaged),
+        attributes=list(log.catalogue.columns),
+        unseen_items=len(log.unseen.items),
         first_rows=[_row(log, event) for event in range(min(_EXAMPLES, len(sessions.items)))],
         messages=messages,
         command=_command(source, options),
@@ -202,8 +217,5 @@ def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{name}: {count:,}" for name, count in counts.items()) or "none"
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
-    # A log's text must not be able to send commands to the terminal.
-    rows = [[re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _aligned(rows: list[list[str]]) -> str:
+    return indent(text_table(rows[0], rows[1:], "<" * len(rows[0])), "  ")

@@ -12,12 +12,14 @@ def _ranks(*lines: str) -> dict[str, int]:
 
 _ITEM_LISTS = "items itemids itemidlist itemlist itemseq itemsequence products productids skus sequence previtems"
 _NOT_IDS = (
-    "movie track song video article artist tag venue page pageid pagepath pageurlpath pagelocation url",
-    "itemname productname itemdescription",
+    "movie track song video article artist tag venue book game pageid",
+    "itemname productname itemdescription lineitemname trackname producttitle",
+    "page pagepath pageurlpath",
+    "pagelocation pageurl url",
 )
 _ORDERS = (
-    "invoiceno invoice invoiceid invoicenumber orderid orderno ordernumber basketid basket transactionid cartid "
-    "receiptid playlistid"
+    "invoiceno invoice invoiceid invoicenumber orderid orderno ordernumber ordername basketid basket transactionid "
+    "cartid receiptid playlistid billno"
 )
 # Where exports describe the browser and the campaign. Their `type` or `name` is not that of the event or the item.
 _SURROUNDINGS = frozenset({"context", "device", "geo", "app_info", "traffic_source", "user_properties"})
@@ -26,9 +28,11 @@ _SURROUNDINGS = frozenset({"context", "device", "geo", "app_info", "traffic_sour
 USUAL = {
     "item": _ranks(
         "itemid productid articleid contentid stockcode",
-        "item product sku skuid itemsku productsku tisku asin aid iid pid itemcode productcode itemno itemnumber productno itemkey "
-        "productkey itemidx variantid goodsid movieid trackid songid videoid bookid venueid poiid locationid listingid "
-        "newsid postid gameid tagid artistid businessid clickarticleid isbn ean upc",
+        "item product sku skuid itemsku productsku tisku lineitemsku asin aid iid pid itemcode productcode itemno "
+        "itemnumber productno itemkey productkey itemidx variantid goodsid movieid trackid trackuri songid videoid "
+        "bookid venueid poiid locationid placeid listingid newsid postid gameid tagid artistid businessid recipeid "
+        "courseid jobid documentid clickarticleid isbn ean upc",
+        "parentasin",
         _ITEM_LISTS,
         *_NOT_IDS,
     ),
@@ -40,44 +44,50 @@ USUAL = {
     "user": _ranks(
         "userid customerid",
         "user customer",
-        "uid memberid membernumber accountid customerno customernumber userkey useridx username reviewerid shopperid",
+        "uid memberid membernumber accountid customerno customernumber userkey useridx useruuid username reviewerid "
+        "shopperid buyerid personid profileid householdid householdkey",
     ),
     "visitor": _ranks(
         "visitorid visitor anonymousid userpseudoid domainuserid fullvisitorid",
-        "clientid cookieid deviceid distinctid networkuserid",
+        "clientid cookieid distinctid networkuserid",
+        "deviceid",
     ),
     "time": _ranks(
         "timestamp ts datetime eventtime eventtimestamp eventts eventdatetime derivedtstamp",
-        "time tstamp collectortstamp timestampms timestamputc utctimestamp utctime unixtime unixtimestamp epoch "
-        "occurredat clicktimestamp invoicedate timeofday",
-        "createdat originaltimestamp dvcecreatedtstamp",
-        "date eventdate orderdate transactiondate tdat",
+        "time tstamp collectortstamp timestampms timems timestamputc utctimestamp utctime unixtime unixtimestamp epoch "
+        "occurredat clicktimestamp clicktime clickedat viewtime viewedat playedat actiontime invoicedate timeofday",
+        "createdat originaltimestamp dvcecreatedtstamp servertimestamp servertime ordertime transactiontime",
+        "date eventdate orderdate transactiondate purchasedate tdat",
     ),
     "event": _ranks(
+        "productaction",
         "eventtype",
         "eventname",
         "event action actiontype behavior behaviour behaviortype behaviourtype interaction interactiontype",
         "type",
     ),
 }
-DATE = _ranks("date eventdate orderdate invoicedate transactiondate day")
+DATE = _ranks("date eventdate orderdate invoicedate transactiondate purchasedate day")
 TIME_OFFSET = _ranks("timeframe offset offsetms timeoffset msoffset utcoffset tzoffset timezoneoffset timezone tz")
 ITEM_LIST = _ranks(_ITEM_LISTS)
-NOT_AN_ID = _ranks(_ITEM_LISTS, *_NOT_IDS)
+NOT_AN_ID = _ranks("parentasin", _ITEM_LISTS, *_NOT_IDS)
 ORDER = _ranks(_ORDERS)
-QUANTITY = _ranks("quantity qty itemquantity tiquantity")
+QUANTITY = _ranks("quantity qty itemquantity tiquantity lineitemquantity")
 ATTRIBUTES = {
     "title": _ranks(
-        "title itemtitle producttitle movietitle booktitle itemname productname prodname trackname tiname",
-        "name description itemdescription productdescription",
+        "title itemtitle producttitle movietitle booktitle itemname productname prodname trackname tiname lineitemname",
+        "name label headline tagvalue",
+        "description itemdescription productdescription",
     ),
     "category": _ranks(
-        "category itemcategory productcategory categoryname categorycode ticategory",
-        "genre genres class department producttype categories categoryid",
+        "category itemcategory productcategory categoryname categorycode ticategory maincategory venuecategory",
+        "genre genres class department producttype producttypename productcategoryname categories",
+        "categoryid",
     ),
-    "brand": _ranks("brand itembrand productbrand brandname manufacturer"),
-    "price": _ranks("price unitprice itemprice productprice tiprice"),
+    "brand": _ranks("brand itembrand productbrand brandname manufacturer vendor"),
+    "price": _ranks("price unitprice itemprice productprice tiprice lineitemprice"),
 }
+TOTAL = r"(?i)(grand )?totals?:?|sum"  # what stands in a spreadsheet's last row
 
 
 @lru_cache(4096)
@@ -91,13 +101,18 @@ def matches(columns: Iterable[str], usual: dict[str, int]) -> list[list[str]]:
     groups: dict[tuple[int, bool], list[str]] = {}
     for column in columns:
         # Exports nest their fields (`properties.product_id`, `item.id`), and people add units (`Time (UTC)`).
-        path = re.sub(r"^(properties|context)_|\s*\(.*\)$", "", column).split(".")
+        path = re.sub(r"^(properties|context|hashed)_|_hash(ed)?$|\s*\(.*\)$", "", column).split(".")
         if path[0] in _SURROUNDINGS and "session" not in path[-1].lower():
             continue
-        spellings = (key(column), key(path[-1]), key("".join(path[-2:])))
+        spellings = (key(column), key(path[-1]), key("".join(path[-2:])), key(_singular(path[-2:])))
         if merits := [(usual[name], place > 0) for place, name in enumerate(spellings) if name in usual]:
             groups.setdefault(min(merits), []).append(column)
     return [groups[merit] for merit in sorted(groups)]
+
+
+def _singular(path: list[str]) -> str:
+    """`products.id` is a product's id."""
+    return path[0].removesuffix("s") + path[1] if len(path) == 2 else ""
 
 
 def roles_among(columns: Iterable[str]) -> set[str]:

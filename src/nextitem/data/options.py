@@ -1,5 +1,6 @@
 """How a log is to be read. The command line builds its flags from this, so it imports nothing heavy."""
 
+import csv
 import re
 from typing import Any, Literal
 
@@ -39,7 +40,7 @@ class ReadOptions(Settings):
     ignore_items: str | None = None
     """Items never to learn or show, such as postage, with commas between them."""
     session_cap: int = Field(200, ge=2)
-    """Training learns from at most this many events of one session, so that a bot cannot steer it."""
+    """Training thins out a longer session, or one that loops a quarter as often, so that a bot cannot steer it."""
     catalogue: str | None = None
     """A file with a row for each item: its id, title, category, price and other attributes."""
     table: str | None = None
@@ -62,7 +63,9 @@ class ReadOptions(Settings):
     @classmethod
     def _list_as_text(cls, value: Any) -> Any:
         if isinstance(value, list | tuple | set):
-            return ",".join('"' + str(item).replace('"', '""') + '"' for item in sorted(value, key=str))
+            from nextitem.core.vocabulary import as_id
+
+            return ",".join('"' + item.replace('"', '""') + '"' for item in sorted(map(as_id, value)))
         return value
 
     @field_validator("gap")
@@ -70,6 +73,11 @@ class ReadOptions(Settings):
     def _is_a_duration(cls, gap: str) -> str:
         _microseconds(gap)
         return gap
+
+    @property
+    def ignored(self) -> set[str]:
+        rows = csv.reader((self.ignore_items or "").splitlines(), skipinitialspace=True)
+        return {item.strip() for row in rows for item in row} - {""}
 
     @property
     def gap_microseconds(self) -> int:

@@ -1,6 +1,8 @@
 """`read`: any source of events in, a Log out."""
 
-from collections.abc import Mapping
+import re
+import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +11,8 @@ import numpy as np
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
 from nextitem.core.sessions import MICROSECONDS_A_DAY
-from nextitem.core.vocabulary import UNKNOWN
 from nextitem.data import cleaning, filters, names, times
-from nextitem.data.attributes import most_frequent, read_catalogue
+from nextitem.data.attributes import with_catalogue, with_own_attributes
 from nextitem.data.columns import Columns, choose_columns, log_attributes
 from nextitem.data.datasets.names import read_prepared
 from nextitem.data.events import Events, load_events
@@ -19,6 +20,9 @@ from nextitem.data.options import NEVER_REMEMBERED, ReadOptions
 from nextitem.data.sessionizing import sessionize
 from nextitem.data.sources import open_table
 from nextitem.data.sources.table import Table
+from nextitem.data.sql import literal
+
+_YEAR_1973 = 10**14  # numbers below it are no epochs
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ def read(source: Any, *, like: Mapping[str, Any] | None = None, **options: Any) 
         return understand(source, like, options).log
     if stated := [name for name, value in options.items() if value is not None]:
         raise NextItemError(f"This log has already been read, so {stated[0]} cannot apply. Read its source again.")
-    return source
+    return _without_ignored(source, ReadOptions.parse({"ignore_items": (like or {}).get("ignore_items")}).ignored)
 
 
 def understand(
@@ -65,24 +69,46 @@ def understand(
     _recognise_users(events, columns)
 
     log, rows, newest_first = sessionize(events, settings.gap_microseconds)
-    messages = [*columns.messages, *events.messages]
+    messages = [*columns.messages, *events.messages, *_doubts(log, columns, events, given)]
     if newest_first:
         messages.append("The log lists its newest row first, so events at one time were reversed too.")
     if attributes:
-        items = np.empty(len(rows), np.int32)
-        items[rows] = log.sessions.items
-        found = most_frequent(items, len(log.ids.items), {name: events.texts[name] for name in attributes})
-        log = replace(log, catalogue=found)
+        log = with_own_attributes(log, rows, {name: events.texts.pop(name) for name in attributes})
     log = _without_basket_order(log, settings, messages)
-    if catalogue is not None:
-        log = _with_catalogue(log, catalogue, columns["item"], settings, messages)
     if events.dropped:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in events.dropped.items())
         messages.append(f"Dropped {sum(events.dropped.values()):,} rows ({reasons}).")
     layout = _layout(settings, columns, events.time_format)
-    for name, column in attributes.items():
-        columns.choose(name, [column], "usual name")
-    return Reading(replace(log, layout=layout, dropped=events.dropped, messages=tuple(messages)), columns, events)
+    for name in log.catalogue.columns:
+        columns.choose(name, [attributes[name]], "usual name")
+    log = replace(log, layout=layout, dropped=events.dropped, messages=tuple(messages))
+    if catalogue is not None:
+        log = with_catalogue(log, catalogue, columns["item"], settings)
+    return Reading(log, columns, events)
+
+
+def _doubts(log: Log, columns: Columns, events: Events, given: ReadOptions) -> Iterator[str]:
+    if given.ignored and (absent := sorted(given.ignored.difference(events.texts["item"].values.to_pylist()))):
+        yield f"--ignore-items lists {len(absent):,} ids that this log lacks, such as {absent[0]!r}."
+    if blanks := [id_ for id_ in ("NULL", "null", "None", "nan", "NaN", "undefined") if id_ in log.ids.items.ids]:
+        yield f"{blanks[0]!r} is read as an item. If it stands for none, give --ignore-items {','.join(blanks)}."
+    if shown := [name for name in log.ids.event_types.ids if re.search("(?i)impression|item_list|list viewed", name)]:
+        example = shlex.quote(filters.example(columns["event"], f"<> {literal(shown[0])}"))
+        yield f"Events such as {shown[0]!r} are items shown, not chosen. Leave them out with --filter {example}."
+    small = events.times is not None and events.time_format == "s" and events.times.max() < _YEAR_1973
+    if small and "session" not in columns and not given.time_format:
+        yield f"Column {columns['time']!r} is read as seconds, which --gap relies on. --time-format gives another unit."
+
+
+def _without_ignored(log: Log, ignored: set[str]) -> Log:
+    """What a model's cleaning can still do for a log that was read without it."""
+    unwanted = np.isin(log.sessions.items, log.ids.items.encode(ignored)) if ignored else None
+    if unwanted is None or not unwanted.any():
+        return log
+    if unwanted.all():
+        raise NextItemError("The model ignores every item of this log. Give another log.")
+    log = replace(cleaning.keeping(log, ~unwanted), dropped=log.dropped | {"ignored item": int(unwanted.sum())})
+    return _without_basket_order(log, ReadOptions.parse({"ties": log.layout.get("ties", "auto")}), [])
 
 
 def _condition(table: Table, columns: Columns, given: ReadOptions, settings: ReadOptions) -> str | None:
@@ -125,20 +151,6 @@ def _without_basket_order(log: Log, settings: ReadOptions, messages: list[str]) 
             "were shuffled. --ties keep leaves them in file order."
         )
     return cleaning.shuffle_ties(log, chosen)
-
-
-def _with_catalogue(log: Log, source: Any, item_col: str, settings: ReadOptions, messages: list[str]) -> Log:
-    file = read_catalogue(source, item_col, max_bad_rows=settings.max_bad_rows)
-    missing = int((file.items.encode(log.ids.items.ids) == UNKNOWN).sum())
-    if missing == len(log.ids.items):
-        raise NextItemError(
-            f"The catalogue has none of the log's items: its ids look like {file.items.ids[0]!r}, and the log's like "
-            f"{log.ids.items.ids[0]!r}. Give its column of ids the name {item_col!r}, as in the log."
-        )
-    messages += file.messages
-    if missing:
-        messages.append(f"{missing:,} of the log's {len(log.ids.items):,} items are not in the catalogue.")
-    return replace(log, catalogue=file.over(log.ids.items, log.catalogue))
 
 
 def _layout(settings: ReadOptions, columns: Columns, time_format: str | None) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def sessionize(events: Events, gap: int) -> Sessionized:
         users, user_ids = _renumbered(people[0], users)
     types, type_ids = None, Vocabulary()
     if "event" in events.texts:
-        types, type_ids = _renumbered(events.texts["event"], events.texts["event"].codes[rows])
+        types, type_ids = _renumbered(events.texts["event"], events.texts["event"].folded().codes[rows])
     sessions = Sessions(offsets, items, users, None if times is None else times[rows], types if type_ids else None)
     session_ids = _session_ids(own, people, times, rows[offsets[:-1]])
     return Sessionized(Log(sessions, Ids(item_ids, user_ids, type_ids), session_ids), rows, newest_first)

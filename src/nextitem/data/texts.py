@@ -1,5 +1,6 @@
 """Columns of text as integer codes, so that each distinct value is cleaned, and held in memory, once."""
 
+import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ import pyarrow.compute as pc
 from nextitem.core.vocabulary import UNKNOWN
 
 # `NA` may well be an item, but it is never a person.
-NO_ITEM = r"|\\N|\(not set\)"
-NO_VALUE = rf"(?i){NO_ITEM}|na|#?n/a|nan|null|none|nil|undefined|<na>|-"
+_NO_ITEM = r"|\\N|\(not set\)"
+NO_VALUE = rf"(?i){_NO_ITEM}|na|#?n/a|nan|null|none|nil|undefined|<na>|-"
+_ENOUGH_NUMBERS = 20
 
 
 class Texts(NamedTuple):
@@ -34,6 +36,15 @@ class Texts(NamedTuple):
         """[values] the place of each value in the alphabet."""
         return to_numpy(pc.rank(self.values))
 
+    def folded(self) -> "Texts":
+        """Values that differ only in case become one, in its most frequent spelling."""
+        counts, spellings = np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:], self.values.to_pylist()
+        code_of = np.full(len(spellings) + 1, UNKNOWN, np.int32)
+        usual: dict[str, int] = {}
+        for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
+            code_of[code] = usual.setdefault(unicodedata.normalize("NFKC", spellings[code]).casefold(), code)
+        return Texts(code_of[self.codes], self.values)
+
     def joined(self, other: "Texts") -> tuple["Texts", "Texts"]:
         """Both columns over one list of values."""
         merged = pa.concat_arrays([self.values, other.values]).dictionary_encode(null_encoding="encode")
@@ -45,8 +56,8 @@ class Texts(NamedTuple):
 class TextEncoder:
     """Encodes each batch alone, in a table that fits the cache, and merges the batches' values at the end."""
 
-    def __init__(self, missing: str) -> None:
-        self._missing = missing
+    def __init__(self, items: bool) -> None:
+        self._items = items
         self._batches: list[pa.DictionaryArray] = []
 
     def add(self, batch: pa.Array) -> None:
@@ -59,9 +70,15 @@ class TextEncoder:
         values = pa.concat_arrays([batch.dictionary for batch in batches]).cast(pa.large_string())
         merged = pc.utf8_trim_whitespace(values).dictionary_encode(null_encoding="encode")
         values, code_of = merged.dictionary, to_numpy(merged.indices)
-        absent = _matching(values, self._missing, null=True)
+        absent = _matching(values, NO_VALUE, null=True)
+        # Among item ids that are otherwise all numbers, `NULL` is what the export wrote for none.
+        if self._items and not (len(values) > _ENOUGH_NUMBERS and _all_match(values, absent, r"\d+(\.0)?")):
+            absent = _matching(values, _NO_ITEM, null=True)
+        elif self._items:
+            absent = absent & ~_matching(values, "NA", null=False)
         code_of = np.where(absent[code_of], np.int32(UNKNOWN), code_of)
-        if _written_as_floats(values, absent):
+        # A library that holds ids as floats, to make room for missing ones, writes every one of them with `.0`.
+        if _all_match(values, absent, r"-?\d+\.0"):
             values = pc.replace_substring_regex(values, r"\.0$", "")
         codes, first = [], 0
         for batch in batches:
@@ -75,9 +92,8 @@ def to_numpy(numbers: pa.Array) -> np.ndarray:
     return np.from_dlpack(numbers)
 
 
-def _written_as_floats(values: pa.Array, absent: np.ndarray) -> bool:
-    """A library that holds ids as floats, to make room for missing ones, writes every one of them with `.0`."""
-    return all((absent[:count] | _matching(values[:count], r"-?\d+\.0", null=True)).all() for count in (10, None))
+def _all_match(values: pa.Array, absent: np.ndarray, pattern: str) -> bool:
+    return all((absent[:count] | _matching(values[:count], pattern, null=True)).all() for count in (10, None))
 
 
 def _matching(values: pa.Array, pattern: str, null: bool) -> np.ndarray:

@@ -25,14 +25,8 @@ _MONTH_NAME = r"(?i).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\
 _TIME_OF_DAY = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m|z|utc|[-+]\d\d(:?\d\d)?)?"
 _SPREADSHEET_DAY_ZERO = "1899-12-3[01] "  # which workbooks put before a bare time of day
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%z", " %H:%M:%S%z")
-_CLOCKS += (" %H:%M:%S %z", " %H:%M:%S.%f%z", " %H:%M:%S UTC", " %H:%M:%S GMT")
-_NAMED_DATES = (
-    "%d %b %y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d %Y",
-    "%B %d %Y",
-)
+_CLOCKS += (" %H:%M:%S %z", " %H:%M:%S.%f%z", " %H:%M:%S UTC", " %H:%M:%S GMT", " %I:%M:%S.%f %p", " %H")
+_NAMED_DATES = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _SERVER_TIMES = "['%a %b %d %H:%M:%S %z %Y', '%a, %d %b %Y %H:%M:%S GMT', '%d/%b/%Y:%H:%M:%S %z']"
 
 
@@ -44,26 +38,36 @@ class Reading(NamedTuple):
 
 
 def are_numbers(values: list[str]) -> bool:
-    return _most(_NUMBER, values)
+    return most(_NUMBER, values)
+
+
+def are_small_numbers(values: list[str]) -> bool:
+    """Too small to be epochs or a spreadsheet's days."""
+    return are_numbers(values) and _typical(values) < 30_000
+
+
+def are_local(values: list[str]) -> bool:
+    """Whether these are written times that do not say what zone they are in."""
+    return not are_numbers(values) and not most(r".*:\d\d([.,]\d+)?\s*(Z|UTC|GMT|[-+]\d\d).*", values)
 
 
 def are_dates(values: list[str]) -> bool:
-    return _most(f"({_YEAR_FIRST}|{_YEAR_LAST}|{_COMPACT_DATE})([ T]00:00(:00)?(\\+00)?)?", values, share=0.99)
+    return most(f"({_YEAR_FIRST}|{_YEAR_LAST}|{_COMPACT_DATE})([ T]00:00(:00)?(\\+00)?)?", values, share=0.99)
 
 
 def are_times_of_day(values: list[str]) -> bool:
-    return _most(_TIME_OF_DAY, [re.sub(_SPREADSHEET_DAY_ZERO, "", value) for value in values])
+    return most(_TIME_OF_DAY, [re.sub(_SPREADSHEET_DAY_ZERO, "", value) for value in values])
 
 
 def are_zone_offsets(values: list[str]) -> bool:
-    return _most(r"(UTC|GMT)?[-+]\d\d:?\d\d|Z", values)
+    return most(r"(UTC|GMT)?[-+]\d\d:?\d\d|Z", values)
 
 
 def look_like_times(values: list[str], numbers_too: bool) -> bool:
     """Whether these are dates, or numbers that are epochs of the years 1990 to 2039."""
     if are_numbers(values):
         return numbers_too and any(6.3e14 < _typical(values) * scale < 2.2e15 for scale in (1e6, 1e3, 1, 1e-3))
-    return _most(f"({_YEAR_FIRST}|{_YEAR_LAST})([ T,].*)?", values)
+    return most(f"({_YEAR_FIRST}|{_YEAR_LAST})([ T,].*)?", values) or most(_MONTH_NAME + r".*:\d\d.*", values)
 
 
 def readings(table: Table, columns: list[str], given: str | None, remembered: str | None) -> list[Reading]:
@@ -77,8 +81,10 @@ def readings(table: Table, columns: list[str], given: str | None, remembered: st
         later = f"SELECT * FROM ({table.query}) WHERE trim({table.text(main)}) <> ''"
         sample = Table(table.work, later, table.types).sample(columns)
     text, values, shift = table.text(main), sample[main], "0"
-    if len(rest) == 2 and all(are_numbers(sample[column]) for column in columns):
-        text, values, rest = " || '-' || ".join(map(table.text, columns)), ["1970-01-01"], []
+    if len(rest) >= 2 and all(are_numbers(sample[column]) for column in columns):
+        fields = [f"try_cast({table.text(column)} AS BIGINT)" for column in columns]  # from the year down
+        moment = f"epoch_us(try(make_timestamp({', '.join([*fields, '0', '0', '0'][:6])})))"
+        return [Reading("year, month and day", _marked(moment, text))]
     for column in rest:
         part = f"trim({table.text(column)})"
         if are_numbers(sample[column]):
@@ -127,17 +133,17 @@ def _ways(
         attempt = _sql_for(remembered, literal(values[0]))
         if table.work.rows(f"SELECT {attempt}")[0][0] is not None:
             return {remembered: _sql_for(remembered, text)}
-    if _most(_COMPACT_DATE + r"(T?[0-2]\d[0-5]\d[0-5]\dZ?)?", values, share=0.99):
+    if most(_COMPACT_DATE + r"(T?[0-2]\d[0-5]\d[0-5]\dZ?)?", values, share=0.99):
         formats = "['%Y%m%d', '%Y%m%d%H%M%S', '%Y%m%dT%H%M%S', '%Y%m%dT%H%M%SZ']"
         return {"yyyymmdd": f"epoch_us(try_strptime(trim({text}), {formats}))"}
     if are_numbers(values):
         unit = _unit(name, values, remembered)
         return {unit: _sql_for(unit, text)}
-    if not values or _most(_YEAR_FIRST + ".*", values):
+    if not values or most(_YEAR_FIRST + ".*", values):
         return {"ISO": f"coalesce({_iso(text)}, {_patterns(_tidied(text), ('%Y %m %d',))})"}
-    if _most(_YEAR_LAST + ".*", values, share=0.3):
+    if most(_YEAR_LAST + ".*", values, share=0.3):
         return {order: _sql_for(order, text) for order in ("day-first", "month-first")}
-    if _most(_MONTH_NAME + ".*", values):
+    if most(_MONTH_NAME + ".*", values):
         unix = f"epoch_us(try_strptime(trim({text}), {_SERVER_TIMES}))"
         return {"month names": f"coalesce({_patterns(_tidied(text), _NAMED_DATES)}, {unix})"}
     return {}
@@ -203,7 +209,7 @@ def _marked(microseconds: str, present: str) -> str:
     return f"coalesce({microseconds}, CASE WHEN {present} IS NULL THEN {NO_TIME} ELSE {UNREADABLE} END)"
 
 
-def _most(pattern: str, values: list[str], share: float = 0.5) -> bool:
+def most(pattern: str, values: list[str], share: float = 0.5) -> bool:
     matches = re.compile(pattern).fullmatch
     return sum(bool(matches(value[:100])) for value in values) > share * len(values)
 

@@ -11,6 +11,7 @@ from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.results import Training
 from nextitem.core.scorer import Run, Scorer, TrainingData
 from nextitem.core.threads import limit_threads
+from nextitem.data.cleaning import cap_sessions
 from nextitem.data.datasets.names import own_validation
 from nextitem.evaluation.metrics import means, rank_targets
 from nextitem.evaluation.result import cases_of, measure
@@ -52,6 +53,8 @@ def train(
 def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -> Recommender:
     """With a `validation` log of its own, which only chooses and is never learned, nothing is held out of `log`."""
     model = scorer_class(plan.model)
+    fingerprints = log.fingerprints()  # of whole sessions, which is how `evaluate` will meet them
+    log, capping = cap_sessions(log)
     _check_trainable(plan, log)
     validation = validation or own_validation(log)
     older, newer, warnings = (
@@ -84,10 +87,10 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
         trained_until=None if times is None else int(times.max()),
         notes=scorer.notes,
         validation=figures,
-        warnings=list(warnings),
+        warnings=[*capping, *warnings],
     )
     ranker = Ranker(scorer, data.item_counts, plan.keep_reloads)
-    return Recommender(ranker, log.ids, training, log.fingerprints(), log.catalogue, log.layout)
+    return Recommender(ranker, log.ids, training, fingerprints, log.catalogue, log.layout)
 
 
 def _check_trainable(plan: Plan, log: Log) -> None:

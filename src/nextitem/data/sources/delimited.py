@@ -13,10 +13,11 @@ from nextitem.data.sources.table import Malformed, Table, path_list
 from nextitem.data.sources.text import MAX_LINE_BYTES, TextFile
 from nextitem.data.sql import Workspace, literal
 
-_DELIMITERS = ("\t", ",", ";", "|", "::", " ")
+_DELIMITERS = ("\t", "::", ",", ";", "|", " ")
 _LINES_ABOVE_HEADER = 30
 _SAMPLE_LINES = 200
 _MAX_COLUMNS = 2000
+_NO_ROW = r"[\s\x1a,;`]+"  # blank, or what an editor or a code fence leaves at the end
 _PROBLEMS = {"MISSING COLUMNS": "too few fields", "TOO MANY COLUMNS": "too many fields"}
 _PROBLEMS |= {"UNQUOTED VALUE": "a quote is not closed"}
 
@@ -51,7 +52,7 @@ def open_dialect(work: Workspace, files: list[TextFile], dialect: Dialect) -> Ta
     return Table(work, query, types, dialect.has_header, lambda: _malformed(work, files, rejects, query, dialect.skip))
 
 
-def find_header(lines: list[str], options: ReadOptions, catalogue: bool) -> Dialect | None:
+def _find_header(lines: list[str], options: ReadOptions, catalogue: bool) -> Dialect | None:
     """The first line that names the most roles. A sniffer would take a title above the header for it."""
     stated = [getattr(options, f"{role}_col") for role in names.USUAL]
     given = {names.key(name) for name in stated if name and not name.isdecimal()} | ({"id"} if catalogue else set())
@@ -75,9 +76,9 @@ def find_header(lines: list[str], options: ReadOptions, catalogue: bool) -> Dial
 
 def _dialect(file: TextFile, options: ReadOptions, catalogue: bool) -> Dialect:
     lines = file.head.split("\n")[:_SAMPLE_LINES]
-    dialect = find_header(lines, options, catalogue)
+    dialect = _find_header(lines, options, catalogue)
     if dialect is None or (len(dialect.columns) == 1 and not catalogue and not _is_list(dialect.columns[0])):
-        dialect = _without_known_header(file, lines, options)
+        dialect = _without_known_header(lines, "events" if catalogue else options.rows, options.item_col)
     elif len(dialect.columns) == 1:
         dialect = dialect._replace(delimiter="\x1f")
     if len(dialect.columns) > _MAX_COLUMNS:
@@ -104,17 +105,21 @@ def _is_list(column: str) -> bool:
 
 def _with_quoting(file: TextFile, dialect: Dialect) -> Dialect:
     """Whichever way of quoting gives the most rows of the right width. The standard one wins a draw."""
-    ways = [dialect._replace(quote=quote, escape=escape) for quote, escape in ('""', '"\\', "''", ("", ""))]
+    standard, escaped, single, bare = (
+        dialect._replace(quote=quote, escape=escape) for quote, escape in ('""', '"\\', "''", ("", ""))
+    )
     lines = file.head.split("\n")
     if dialect.skip and lines[dialect.skip - 1].startswith("'"):
-        return ways[2]
-    if len(dialect.delimiter) > 1 or not re.search("[\"']", file.head):
-        return dialect
+        return single
+    if len(dialect.delimiter) > 1:
+        return bare
+    quoted = file.first_quotes()
+    lines = lines[dialect.skip :] + ([] if '"' in file.head else quoted.split("\n"))
 
     def whole_rows(way: Dialect) -> int:
         quoting = {"quotechar": way.quote} if way.quote else {"quoting": csv.QUOTE_NONE}
         escape = way.escape if way.escape != way.quote else None
-        reader = csv.reader(lines[way.skip :], delimiter=way.delimiter, escapechar=escape, strict=True, **quoting)  # type: ignore[arg-type]
+        reader = csv.reader(lines, delimiter=way.delimiter, escapechar=escape, strict=True, **quoting)  # type: ignore[arg-type]
         good = 0
         while True:
             try:
@@ -126,13 +131,16 @@ def _with_quoting(file: TextFile, dialect: Dialect) -> Dialect:
             except StopIteration:
                 return good
 
-    # Only tab-separated files are commonly written with no quoting at all.
-    return max(ways if dialect.delimiter == "\t" else ways[:3], key=whole_rows)
+    ways = [standard, escaped, single]
+    if dialect.delimiter == "\t":
+        # Only tab-separated files are commonly written with no quoting, which shows in a quote that is inside a field.
+        ways.insert(0 if re.search(r'(?m)(^|\t)[^"\t\n]+"', quoted) else len(ways), bare)
+    return max(ways, key=whole_rows) if quoted or "'" in file.head else dialect
 
 
-def _without_known_header(file: TextFile, lines: list[str], options: ReadOptions) -> Dialect:
+def _without_known_header(lines: list[str], layout: str, item_col: str | None) -> Dialect:
     skip = next((number for number, line in enumerate(lines) if line.strip() and not line.startswith("#")), 0)
-    filled = [line for line in lines[skip:] if line.strip()]
+    filled = [line for line in lines[skip:] if line.strip()] or [""]
     delimiter = max(_DELIMITERS[:-1], key=lambda delimiter: sum(delimiter in line for line in filled))
     delimiter = delimiter if any(delimiter in line for line in filled) else " "
     first, *rest = rows = [_cells(line.strip(" "), delimiter) for line in filled]
@@ -142,8 +150,11 @@ def _without_known_header(file: TextFile, lines: list[str], options: ReadOptions
         for place in range(min(width, 50))
     )
     ragged = count < 0.9 * len(rows) or (delimiter == " " and count < len(rows))
-    numbered = re.fullmatch(r"(column)?\d+", options.item_col or "")
-    if options.rows == "sessions" or (options.rows == "auto" and ragged and not timed and not numbered):
+    # A spreadsheet pads short lists with empty cells, which then all lie at the end.
+    lengths = {sum(map(bool, row)) for row in rows}
+    ragged |= len(lengths) > 2 and all(all(row[: sum(map(bool, row))]) for row in rows)
+    numbered = re.fullmatch(r"(column)?\d+", item_col or "")
+    if layout == "sessions" or (layout == "auto" and ragged and not timed and not numbered):
         return Dialect(("items",), "\x1f", skip, quote="", escape="")
     values = {cell for row in rest for cell in row}
     if any(cell in values or re.fullmatch(r"[-\d.:/ TZ+]+", cell) for cell in first if cell) or all(
@@ -172,7 +183,7 @@ def _distinct(columns: tuple[str, ...]) -> list[str]:
 
 def _malformed(work: Workspace, files: list[TextFile], rejects: str, query: str, skip: int) -> list[Malformed]:
     found = work.rows(
-        f"SELECT file_id, line, min(error_type::VARCHAR), any_value(regexp_matches(csv_line, '^[\\s\\x1a,;]+$')) "
+        f"SELECT file_id, line, min(error_type::VARCHAR), any_value(regexp_full_match(csv_line, '{_NO_ROW}')) "
         f"FROM {rejects} WHERE scan_id = (SELECT max(scan_id) FROM {rejects}) GROUP BY ALL ORDER BY ALL"
     )
     malformed = [

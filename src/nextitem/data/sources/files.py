@@ -28,6 +28,8 @@ def open_files(work: Workspace, patterns: list[str], options: ReadOptions, catal
     tables = []
     for kind, group in groupby(files, key=lambda file: _kind(file[0])):
         named = dict(group)
+        if options.query and kind not in ("sqlite", "duckdb"):
+            raise NextItemError("--query is for databases. Choose the rows of a file with --filter.")
         if kind == "parquet":
             tables.append(Table.of(work, f"FROM read_parquet({path_list(list(named))}, union_by_name = true)"))
         elif kind == "sqlite":

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 
+import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from nextitem.core.errors import NextItemError
@@ -16,7 +17,7 @@ _SAMPLE_LINES = 200_000
 
 
 def is_json(file: TextFile) -> bool:
-    return bool(re.match(r'\s*((//|#).*\s*)?(\[\s*)?\{\s*["}]|\s*\[\s*[\[{]', file.head))
+    return bool(re.match(r'\s*((//|#|```).*\s*)?(\[\s*)?\{\s*["}]|\s*\[\s*[\[{]', file.head))
 
 
 def open_json(work: Workspace, files: list[TextFile]) -> Table:
@@ -28,10 +29,15 @@ def open_json(work: Workspace, files: list[TextFile]) -> Table:
     source = f"{path_list([file.path for file in files])}, compression = 'uncompressed', hive_partitioning = false"
     source += f", maximum_object_size = {MAX_JSON_BYTES}, "
     source += "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
-    detected = work.connection.sql(
-        f"FROM read_json({source}, records = true, sample_size = {_SAMPLE_LINES}, maximum_depth = 6, "
-        "map_inference_threshold = -1, field_appearance_threshold = 0)"
-    )
+    try:
+        detected = work.connection.sql(
+            f"FROM read_json({source}, records = true, sample_size = {_SAMPLE_LINES}, maximum_depth = 6, "
+            "map_inference_threshold = -1, field_appearance_threshold = 0)"
+        )
+    except duckdb.BinderException:
+        raise NextItemError(
+            f"{files[0].name} is neither one JSON object a line nor one array of objects. Save it as one of those."
+        ) from None
     types = dict(zip(detected.columns, map(_with_text_values, detected.types), strict=True))
     columns = ", ".join(f"{literal(name)}: {literal(type_)}" for name, type_ in types.items())
     query = f"FROM read_json({source}, records = true, columns = {{{columns}}})"
@@ -40,7 +46,8 @@ def open_json(work: Workspace, files: list[TextFile]) -> Table:
     # A malformed line comes back as a row of nulls.
     has_values = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in types)
     table = Table.of(work, f"{query} WHERE {has_values}")
-    lost = f"SELECT count(*) FROM read_ndjson_objects({source}) WHERE json IS NULL OR NOT starts_with(json, '{{') OR json = '{{}}'"
+    no_object = "json IS NULL OR NOT starts_with(json, '{') OR json = '{}'"
+    lost = f"SELECT count(*) FROM read_ndjson_objects({source}) WHERE {no_object}"
     return replace(table, malformed=lambda: _malformed(files) if work.rows(lost)[0][0] else [])
 
 
@@ -73,7 +80,7 @@ def _malformed(files: list[TextFile]) -> list[Malformed]:
     for file in files:
         with file.path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
-                if line.strip() and (problem := _problem(line)):
+                if line.strip() and not line.startswith((b"//", b"#", b"```")) and (problem := _problem(line)):
                     malformed.append(Malformed(f"{file.name}, line {number:,}", problem))
     return malformed
 

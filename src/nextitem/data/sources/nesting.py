@@ -77,8 +77,8 @@ def _item_lists(table: Table, options: ReadOptions) -> dict[str, str]:
     ):
         written = "".join(table.sample([item])[item])
         separator = next((sign for sign in ",;|\t" if sign in written), " ")
-        bare = f"trim({identifier(item)}, {literal(' []' + separator)})"
-        quotes = literal(" '\"")
+        bare = f"trim({identifier(item)}, {literal(' []{}' + separator)})"
+        quotes = literal(" '\"\r\n")
         parts = f"list_transform(string_split({bare}, {literal(separator)}), lambda part: trim(part, {quotes}))"
         return {item: f"list_filter({parts}, lambda part: part <> '')"}
     return {}

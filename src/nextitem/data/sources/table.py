@@ -38,6 +38,9 @@ class Table:
         """The SQL of a column as text."""
         return as_text(column, self.types[column])
 
+    def is_empty(self, column: str) -> bool:
+        return not self.work.rows(f"SELECT 1 FROM ({self.query}) WHERE trim({self.text(column)}) <> '' LIMIT 1")
+
     def sample(self, columns: list[str]) -> dict[str, list[str]]:
         """The values in the first rows of these columns, without the empty ones."""
         rows = self.work.rows(f"SELECT {', '.join(map(self.text, columns))} FROM ({self.query}) LIMIT {_SAMPLE_ROWS}")

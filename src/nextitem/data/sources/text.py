@@ -23,6 +23,15 @@ class TextFile(NamedTuple):
     name: str  # as the user knows it
     head: str  # its first whole lines
 
+    def first_quotes(self) -> str:
+        """Some whole lines, from the first that holds a double quote."""
+        with self.path.open("rb") as file:
+            while block := file.read(1 << 18) + file.readline(MAX_LINE_BYTES):
+                if (place := block.find(b'"')) >= 0:
+                    lines = block[block.rfind(b"\n", 0, place) + 1 :][:_HEAD_CHARACTERS]
+                    return lines.decode("utf-8-sig", "replace")
+        return ""
+
 
 def decompressed(work: Workspace, path: Path, name: str) -> Path:
     with path.open("rb") as file:
