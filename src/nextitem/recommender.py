@@ -17,7 +17,7 @@ from nextitem.core.scorer import State
 from nextitem.core.sessions import Sessions
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary, as_id
 from nextitem.model_file import read_state, write_state
-from nextitem.registry import scorer_class
+from nextitem.registry import model_names, scorer_class
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,9 +38,18 @@ class Recommender:
         return f"Recommender({self.training.model}, {len(self.ids.items):,} items)"
 
     def recommend(
-        self, items: Iterable[object] = (), k: int = 20, user: object = None, exclude_seen: bool = False
+        self,
+        items: Iterable[object] = (),
+        k: int = 20,
+        user: object = None,
+        exclude_seen: bool = False,
+        *,
+        explain: bool = False,
     ) -> Recommendations:
         """The `k` items most likely to follow `items`, which are a session's ids from oldest to latest."""
+        if explain and not self.ranker.scorer.explains:
+            able = " or ".join(name for name in model_names() if scorer_class(name).explains)
+            raise NextItemError(f"{self.training.model} cannot explain its answers. Train {able}, which can.")
         single = isinstance(items, str) or not isinstance(items, Iterable)
         session = [as_id(item) for item in ([items] if single else items)]
         indices = self.ids.items.encode(session)
@@ -58,6 +67,7 @@ class Recommender:
             ],
             list(dict.fromkeys(id_ for id_, item in zip(session, known, strict=True) if item == UNKNOWN)),
             FALLBACK if answers.fell_back[0] else None,
+            self.ranker.explain(prefix, answers) if explain else None,
         )
 
     def recommend_batches(self, log: Log, k: int = 20, exclude_seen: bool = False) -> "pa.RecordBatchReader":

@@ -25,6 +25,12 @@ _MODELS = {
     "srgnn": "neural.models.srgnn:SRGNN",
     "sasrec": "neural.models.sasrec:SASRec",
     "bert4rec": "neural.models.bert4rec:BERT4Rec",
+    "csrm": "neural.models.csrm:CSRM",
+    "hgru4rec": "neural.models.hgru4rec:HGRU4Rec",
+    "iirnn": "neural.models.iirnn:IIRNN",
+    "insert": "neural.models.insert:INSERT",
+    "coco": "neural.models.coco:COCO",
+    "dtc": "neural.models.dtc:DTC",
 }
 
 

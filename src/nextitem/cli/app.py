@@ -105,6 +105,9 @@ def evaluate(
     model: ModelArgument,
     log: LogArgument,
     exclude_seen: ExcludeSeen = False,
+    later_history: Annotated[
+        bool, typer.Option("--later-history", help="Add each user's earlier sessions in LOG to their history.")
+    ] = False,
     ranks: Annotated[str | None, typer.Option(metavar="FILE", help="Write each case's rank as CSV or Parquet.")] = None,
     depth: Annotated[int, typer.Option(metavar="N", help="How far down --ranks looks for the target.")] = 20,
     threads: Threads = None,
@@ -118,7 +121,9 @@ def evaluate(
     with limit_threads(threads):
         trained = nextitem.load(model)
         later = read_log(log, reading, trained.layout)
-        result = nextitem.evaluate(trained, later, exclude_seen=exclude_seen, depth=depth, progress=True)
+        result = nextitem.evaluate(
+            trained, later, exclude_seen=exclude_seen, later_history=later_history, depth=depth, progress=True
+        )
     if ranks is not None:
         write_table(result.ranks.to_table().to_reader(), ranks)
     tell(result.warnings)
@@ -133,6 +138,7 @@ def recommend(
     user: Annotated[str | None, typer.Option(metavar="ID", help="Whose session it is.")] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many items.")] = 20,
     exclude_seen: ExcludeSeen = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Say why each item was chosen.")] = False,
     sessions: Annotated[str | None, typer.Option(metavar="LOG", help="Recommend after each of its sessions.")] = None,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="The CSV or Parquet file for --sessions.")] = None,
     threads: Threads = None,
@@ -145,8 +151,10 @@ def recommend(
         raise NextItemError("--sessions LOG and --out FILE go together. Give both, or list one session's items.")
     with limit_threads(threads):
         if sessions is None or out is None:
-            show(nextitem.load(model).recommend(items or [], k, user, exclude_seen), as_json)
+            show(nextitem.load(model).recommend(items or [], k, user, exclude_seen, explain=explain), as_json)
             return
+        if explain:
+            raise NextItemError("--explain works on one session. List its items in place of --sessions.")
         if items or user is not None:
             raise NextItemError("With --sessions, items and users come from that log. Leave them off the command.")
         check_table_path(out, inputs=[model, sessions])

@@ -1,7 +1,7 @@
 """From prefixes to full lists: a scorer, the rules, and popular items where the scorer has nothing to say."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from nextitem.core.ranking import Allowed, Ranking, is_allowed, tie_order
+from nextitem.core.results import Explanation
 from nextitem.core.scorer import Scorer
 from nextitem.core.sessions import Prefixes
 from nextitem.core.vocabulary import UNKNOWN
@@ -24,6 +25,7 @@ class Rules:
 
     exclude_seen: bool = False
     mask: np.ndarray | None = None  # [items] bool
+    later_history: bool = False  # whether a user's history also holds their earlier sessions in the prefixes' own log
 
 
 class Answers(NamedTuple):
@@ -51,11 +53,20 @@ class Ranker:
         mask = np.empty(0, bool) if rules.mask is None else rules.mask
         allowed = Allowed(mask, offsets, prefixes.sessions.items[positions])
         queries = prefixes.queries(self.scorer.config.max_length)
+        if rules.later_history:
+            queries = replace(queries, later_log=prefixes.sessions)
         best = self.scorer.top_k(queries, min(k, len(self.item_counts)), allowed)
         fell_back = best.items[:, 0] == UNKNOWN
         if best.items[:, -1].min(initial=0) == UNKNOWN:
             _fill(best, allowed, *self._popular)
         return Answers(best.items, best.scores, fell_back)
+
+    def explain(self, prefix: Prefixes, answers: Answers) -> list[Explanation]:
+        """A reason for each item that `rank` gave for a single prefix."""
+        items = answers.items[0][answers.items[0] != UNKNOWN]
+        if answers.fell_back[0]:
+            return [Explanation(["popular"], {"share_of_events": share}) for share in self._popular[1][items].tolist()]
+        return self.scorer.explain(prefix.queries(self.scorer.config.max_length), items)
 
     def rank_in_batches(self, prefixes: Prefixes, k: int, rules: Rules) -> Iterator[tuple[slice, Answers]]:
         """`rank` in flat memory, however many and long the prefixes are."""

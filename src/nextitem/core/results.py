@@ -9,6 +9,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class Explanation(NamedTuple):
+    """Why an item was recommended. It names no other user."""
+
+    reasons: list[str]  # in plain words, each short enough for a table
+    figures: dict[str, float]  # the numbers behind them, under names of the model's own
+
+
 class Recommendation(NamedTuple):
     item_id: str
     score: float  # orders one list; it is no probability, and differs in scale between models
@@ -22,12 +29,19 @@ class Recommendations:
     items: list[Recommendation]
     unknown: list[str]  # the request's items that the model has never seen
     fallback: str | None  # "popular" when the model had nothing to go on
+    explanations: list[Explanation] | None = None  # one for each item, on request
 
     def to_dict(self) -> dict[str, Any]:
-        return {"items": [item._asdict() for item in self.items], "unknown": self.unknown, "fallback": self.fallback}
+        items = [item._asdict() for item in self.items]
+        for item, explanation in zip(items, self.explanations or (), strict=False):
+            item["explanation"] = explanation._asdict()
+        return {"items": items, "unknown": self.unknown, "fallback": self.fallback}
 
     def to_frame(self) -> "pd.DataFrame":
-        return data_frame(self.to_dict()["items"], Recommendation._fields)
+        frame = data_frame([item._asdict() for item in self.items], Recommendation._fields)
+        if self.explanations is None:
+            return frame
+        return frame.join(data_frame([{"why": ", ".join(why.reasons), **why.figures} for why in self.explanations]))
 
     def __repr__(self) -> str:
         header = ["rank", "item", "score", "seen", "title" if any(item.title for item in self.items) else ""]
@@ -35,7 +49,10 @@ class Recommendations:
             [item.rank, item.item_id, f"{item.score:.4f}", "seen" if item.seen else "", item.title or ""]
             for item in self.items
         ]
-        lines = [text_table(header, rows, "><><<")]
+        for row, explanation in zip(rows, self.explanations or (), strict=False):
+            row.append(", ".join(explanation.reasons))
+        header += ["why"] if self.explanations else []
+        lines = [text_table(header, rows, "><><<<"[: len(header)])]
         if self.unknown:
             lines.append(f"Unknown to the model: {printable(', '.join(self.unknown))}")
         if self.fallback:

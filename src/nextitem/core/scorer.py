@@ -10,6 +10,7 @@ from pydantic import Field
 
 from nextitem.core.progress import Progress
 from nextitem.core.ranking import Allowed, Ranking
+from nextitem.core.results import Explanation
 from nextitem.core.sessions import Cases, Queries, Sessions
 from nextitem.core.settings import Settings
 
@@ -72,6 +73,7 @@ class Scorer(ABC):
 
     Config: ClassVar[type[ModelConfig]] = ModelConfig
     needs_users: ClassVar[bool] = False
+    explains: ClassVar[bool] = False  # whether it has an `explain`
     config: ModelConfig
 
     @classmethod
@@ -89,6 +91,10 @@ class Scorer(ABC):
     @abstractmethod
     def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         """Scores [rows, c] float32 for `candidates` [rows, c], as `top_k` would give them; 0 without evidence."""
+
+    def explain(self, query: Queries, items: np.ndarray) -> list[Explanation]:
+        """Why each of `items` was listed for `query`, a single row for which `top_k` gave some item."""
+        raise NotImplementedError
 
     @abstractmethod
     def state(self) -> State:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nextitem.core.results import Explanation
 from nextitem.core.scorer import Sizes, TrainingData
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Batch, Targets, one_pass_batches, separate_batches
@@ -92,6 +93,10 @@ class Network(nn.Module):
         if overrides is not None:
             logits[overrides.cases, overrides.items] = overrides.logits
         return logits
+
+    def explain(self, batch: Batch, table: ItemTable, items: Tensor) -> list[Explanation]:
+        """Why each of `items` suits the batch's single row. Overriding it gives the model `recommend --explain`."""
+        raise NotImplementedError
 
     def cross_entropy(self, encoding: Encoding, targets: Targets) -> Tensor:
         items = torch.cat([targets.items, targets.negatives.items])

@@ -10,6 +10,7 @@ import torch
 
 from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.ranking import Allowed, Ranking, select_dense
+from nextitem.core.results import Explanation
 from nextitem.core.scorer import Run, Scorer, Sizes, State, TrainingData
 from nextitem.core.sessions import Cases, Queries
 from nextitem.core.vocabulary import UNKNOWN
@@ -84,6 +85,11 @@ class NetworkScorer(Scorer):
             scores[rows] = np.take_along_axis(logits, candidates[rows], 1)
         return scores
 
+    def explain(self, query: Queries, items: np.ndarray) -> list[Explanation]:
+        batch = Batch.of(query, self._device)
+        with limited_threads(), torch.inference_mode():
+            return self.network.explain(batch, self.table, batch.tensor(items.astype(np.int64)))
+
     def _logits(self, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of the non-empty rows, each with its logits [rows, items]."""
         answerable = queries.lengths.nonzero()[0]
@@ -131,6 +137,7 @@ class NetworkScorer(Scorer):
 @cache
 def scorer_for(network: type[Network]) -> type[NetworkScorer]:
     attributes = {"network_class": network, "Config": network.Config, "needs_users": network.needs_users}
+    attributes["explains"] = network.explain is not Network.explain
     return type(f"{network.__name__}Scorer", (NetworkScorer,), attributes | {"__doc__": network.__doc__})
 
 

@@ -26,13 +26,15 @@ def evaluate(
     log: Any,
     *,
     exclude_seen: bool = False,
+    later_history: bool = False,
     depth: int = CUTOFFS[-1],
     threads: int | None = None,
     progress: bool | Progress = False,
 ) -> Evaluation:
     """Scores every prefix of every session in `log` against the whole catalogue, less the sessions trained on.
 
-    The result's `ranks` holds each case's rank, down to `depth`.
+    The result's `ranks` holds each case's rank, down to `depth`. A user's history is their sessions in the training
+    log; `later_history` adds those of `log` that ended before the session being scored began.
     """
     depth = max(checked_k(depth), CUTOFFS[-1])
     with limit_threads(threads):
@@ -50,7 +52,7 @@ def evaluate(
                 "sessions were formed with `nextitem inspect`."
             )
         with progress_for(progress).task("Evaluating", len(cases)) as advance:
-            result = measure(model.ranker, unseen, cases, Rules(exclude_seen), depth, advance)
+            result = measure(model.ranker, unseen, cases, Rules(exclude_seen, later_history=later_history), depth, advance)
     return replace(result, skipped_sessions=skipped, warnings=_doubts(model, unseen, result))
 
 
