@@ -10,13 +10,15 @@ from nextitem.neural.config import SCLConfig, Share, Weight
 from nextitem.neural.graph_network import PAPER_BATCH, GraphConfig, GraphNetwork
 from nextitem.neural.layers.item_graphs import hypergraph, line_graph
 from nextitem.neural.layers.propagation import Graph
-from nextitem.neural.layers.readout_positional import session_means
+from nextitem.neural.layers.readout_positional import ReadoutForm, session_means
 from nextitem.neural.losses.views import discrimination
 from nextitem.neural.network import Encoding
 
 
 class DHCNConfig(GraphConfig):
     scl: SCLConfig = SCLConfig(sample=2048)
+    readout: ReadoutForm = "tanh"
+    """What the read-out attends to: items with their positions, the tanh of items alone, or plain items."""
     layers: int = Field(3, ge=0, le=16)
     """Propagation steps, on the hypergraph and on the line graph."""
     min_weight: Share = 0.0
