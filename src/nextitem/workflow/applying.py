@@ -52,7 +52,8 @@ def evaluate(
                 "sessions were formed with `nextitem inspect`."
             )
         with progress_for(progress).task("Evaluating", len(cases)) as advance:
-            result = measure(model.ranker, unseen, cases, Rules(exclude_seen, later_history=later_history), depth, advance)
+            rules = Rules(exclude_seen, later_history=later_history)
+            result = measure(model.ranker, unseen, cases, rules, depth, advance)
     return replace(result, skipped_sessions=skipped, warnings=_doubts(model, unseen, result))
 
 
