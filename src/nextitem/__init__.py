@@ -7,11 +7,14 @@ if TYPE_CHECKING:
     from nextitem.core.errors import NextItemError
     from nextitem.core.log import Log
     from nextitem.core.results import Recommendations
+    from nextitem.data.datasets.listing import datasets
     from nextitem.data.inspection import inspect
     from nextitem.data.reading import read
     from nextitem.data.simulator import simulate
     from nextitem.evaluation.result import Evaluation
     from nextitem.recommender import Recommender, load
+    from nextitem.studies.comparing import compare
+    from nextitem.studies.reproducing import reproduce
     from nextitem.workflow.applying import evaluate, recommend_sessions, write_recommendations
     from nextitem.workflow.listing import models
     from nextitem.workflow.splitting import split
@@ -24,12 +27,15 @@ _HOMES = {
     "NextItemError": "core.errors",
     "Recommendations": "core.results",
     "Recommender": "recommender",
+    "compare": "studies.comparing",
+    "datasets": "data.datasets.listing",
     "evaluate": "workflow.applying",
     "inspect": "data.inspection",
     "load": "recommender",
     "models": "workflow.listing",
     "read": "data.reading",
     "recommend_sessions": "workflow.applying",
+    "reproduce": "studies.reproducing",
     "simulate": "data.simulator",
     "split": "workflow.splitting",
     "train": "workflow.training",
@@ -41,12 +47,15 @@ __all__ = [
     "NextItemError",
     "Recommendations",
     "Recommender",
+    "compare",
+    "datasets",
     "evaluate",
     "inspect",
     "load",
     "models",
     "read",
     "recommend_sessions",
+    "reproduce",
     "simulate",
     "split",
     "train",

@@ -19,6 +19,7 @@ from nextitem.cli.common import (
     tell,
     with_reading_options,
 )
+from nextitem.cli.studies import commands as studies
 from nextitem.core.errors import NextItemError
 from nextitem.core.files import check_writable
 from nextitem.core.tables import check_table_path, write_table
@@ -31,6 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.add_typer(studies)
 
 
 def _print_version(wanted: bool) -> None:

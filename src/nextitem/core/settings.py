@@ -21,7 +21,7 @@ class Settings(BaseModel):
         """The defaults, overridden by each layer in turn. Layers may be nested or dotted, and values may be text."""
         values = {name: value for name, value, _ in cls().describe()}
         for layer in layers:
-            for name, value in _dotted(layer):
+            for name, value in dotted(layer):
                 if name not in values:
                     raise unknown_name("setting", name, values)
                 values[name] = value
@@ -40,10 +40,10 @@ class Settings(BaseModel):
                 yield name, value, field
 
 
-def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in values.items():
         if isinstance(value, Mapping):
-            yield from _dotted(value, f"{prefix}{name}.")
+            yield from dotted(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 

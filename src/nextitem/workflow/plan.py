@@ -37,7 +37,7 @@ def make_plan(
 
     A named dataset as the `source` brings defaults of its own.
     """
-    layers = [{} if config is None else _read_toml(Path(config)), settings]
+    layers = [{} if config is None else read_toml(Path(config)), settings]
     chosen = _Choices.parse(
         protocol_of(source),
         *({name: value for name, value in layer.items() if name in choices} for layer in layers),
@@ -48,7 +48,7 @@ def make_plan(
     return Plan(model, scorer_class(model).Config.parse(*own), chosen.seed, chosen.keep_reloads)
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:

@@ -1,7 +1,6 @@
 """A dataset's name in place of a log: `tmall`, or one part of it, as in `tmall:test`."""
 
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +38,7 @@ def own_validation(log: Log) -> Log | None:
 
 
 def load_dataset(name: str) -> Parts:
-    edition, folder = dataset_named(name).fetch(lambda message: print(message, file=sys.stderr))
+    edition, folder = dataset_named(name).fetch()
     parts = edition.build(*edition.paths(folder))
     return Parts(*(part and replace(part, messages=(edition.note,) if edition.note else ()) for part in parts))
 

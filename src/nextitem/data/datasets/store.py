@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -72,12 +73,12 @@ class Dataset:
         places = ((edition, folder) for folder in self.folders for edition in self.editions)
         return next((place for place in places if all(map(os.path.isfile, place[0].paths(place[1])))), None)
 
-    def fetch(self, say: Callable[[str], None]) -> tuple[Edition, Path]:
+    def fetch(self) -> tuple[Edition, Path]:
         """An edition whose checksums are right, and its folder. It is downloaded if none is at hand."""
         edition, folder = self.find() or (self.editions[-1], self.folders[-1])
         for file, path in zip(edition.files, edition.paths(folder), strict=True):
             if not os.path.isfile(path):
-                say(f"Downloading {self.name}/{file.path}. Credit: {self.credit}. Terms: {self.terms}.")
+                print(f"Downloading {self.name}/{file.path}. Terms: {self.terms}.", file=sys.stderr)
                 self._download(file, path)
             elif not file.matches(path):
                 raise NextItemError(

@@ -1,0 +1,1 @@
+"""Many runs on the same data: comparing models, and reproducing papers."""

@@ -1,0 +1,147 @@
+"""A part's figure, as SVG."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nextitem.core.files import atomic_path
+from nextitem.studies import breakdowns
+from nextitem.studies.results import Results, Summary
+from nextitem.studies.study import Line, Part, Study
+
+# Text stays text and ids are fixed, so that a file is small and the same results give the same bytes.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "nextitem", "font.size": 9, "text.parse_math": False}
+_STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+_MARKERS = "osD^vP"
+
+
+@dataclass(frozen=True)
+class _Panel:
+    axes: Axes
+    study: Study
+    part: Part
+    found: list[tuple[Line, Summary]]
+    metric: str
+
+    @property
+    def metric_name(self) -> str:
+        return f"{self.study.metric_names.get(self.metric, self.metric.upper())}, %"
+
+    def value(self, summary: Summary) -> float:
+        return 100 * summary.metrics[self.metric]
+
+    def colour(self, row: str) -> str:
+        """A row has one colour in all panels, which a reference shares with the row that it belongs to."""
+        owners = {reference: swept for swept, reference in self.part.references.items()}
+        return f"C{self.part.rows.index(owners.get(row, row)) % 10}"
+
+    def by_row(self) -> Iterator[tuple[str, list[tuple[Line, Summary]]]]:
+        rows = defaultdict(list)
+        for line, summary in self.found:
+            rows[line.row].append((line, summary))
+        yield from rows.items()
+
+
+def draw(study: Study, part: Part, results: Results, path: Path) -> bool:
+    """A panel for each data and metric. Whether there was anything to draw."""
+    found = {
+        data: [(line, summary) for line in study.lines(part) if (summary := results.summary(data, line.name))]
+        for data in part.data
+    }
+    found = {data: each for data, each in found.items() if any(line.row in part.rows for line, _ in each)}
+    if part.figure is None or not found:
+        return False
+    metrics = part.plotted or study.metrics[:1]
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure((max(4.2 * len(found), 6.5), 3 * len(metrics) + 1), layout="constrained")
+        grid = figure.subplots(len(metrics), len(found), squeeze=False)
+        for column, (data, each) in zip(grid.T, found.items(), strict=True):
+            column[0].set_title(study.data[data].label)
+            for axes, metric in zip(column, metrics, strict=True):
+                _KINDS[part.figure](_Panel(axes, study, part, each, metric))
+        handles = {
+            label: handle for axes in grid.flat for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        if handles:
+            figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=min(len(handles), 3))
+        with atomic_path(path) as temporary:
+            figure.savefig(temporary, format="svg", metadata={"Date": None, "Creator": None})
+    return True
+
+
+def _bars(panel: _Panel) -> None:
+    for place, (line, summary) in enumerate(panel.found):
+        value = panel.value(summary)
+        reach = np.abs(100 * np.array(summary.intervals[panel.metric]) - value)[:, None]
+        bar = panel.axes.bar(place, value, yerr=reach, color=panel.colour(line.row), label=line.label)
+        panel.axes.bar_label(bar, fmt="%.1f")
+    panel.axes.set(xticks=[], ylabel=panel.metric_name)
+    panel.axes.margins(y=0.1)
+
+
+def _lines(panel: _Panel) -> None:
+    sweep = panel.part.sweep
+    values = sweep.values if sweep else []
+    for row, points in panel.by_row():
+        style = {"color": panel.colour(row), "label": panel.study.rows[row].label}
+        heights = [panel.value(summary) for _, summary in points]
+        if points[0][0].value is None:
+            panel.axes.axhline(heights[0], linestyle="--", linewidth=1, **style)  # type: ignore[arg-type]
+        else:
+            places = [values.index(line.value) for line, _ in points]  # type: ignore[arg-type]
+            panel.axes.plot(places, heights, marker="o", markersize=4, **style)  # type: ignore[arg-type]
+    panel.axes.set_xticks(range(len(values)), map(str, values))
+    panel.axes.set(xlabel=sweep.label if sweep else "", ylabel=panel.metric_name)
+
+
+def _scatter(panel: _Panel, place: Callable[[Summary], tuple[float, float]], note: Callable[[Summary], str]) -> None:
+    sweep = panel.part.sweep
+    for row, points in panel.by_row():
+        is_reference = row not in panel.part.rows
+        panel.axes.plot(
+            *zip(*(place(summary) for _, summary in points), strict=True),
+            marker="o",
+            linewidth=0.6,
+            linestyle="-" if len(points) > 1 and not isinstance(points[0][0].value, str) else "",
+            color=panel.colour(row),
+            markerfacecolor="white" if is_reference else None,
+            label=panel.study.rows[row].label,
+        )
+        for line, summary in points:
+            swept = f"{sweep.label} = {line.value}" if sweep and line.value is not None else ""
+            text = ": ".join(filter(None, (swept, note(summary))))
+            panel.axes.annotate(text, place(summary), (0, 5), textcoords="offset points", ha="center", fontsize=7.5)
+    panel.axes.margins(0.18)
+
+
+def _geometry(panel: _Panel) -> None:
+    def place(summary: Summary) -> tuple[float, float]:
+        return summary.measures.get("uniformity", np.nan), summary.measures.get("alignment", np.nan)
+
+    _scatter(panel, place, lambda summary: f"{panel.value(summary):.1f}")
+    panel.axes.set(xlabel=f"uniformity loss (beside each point: {panel.metric_name})", ylabel="alignment loss")
+
+
+def _cost(panel: _Panel) -> None:
+    _scatter(panel, lambda summary: (summary.measures["train_seconds"], panel.value(summary)), lambda summary: "")
+    panel.axes.set(xlabel="training time, s", ylabel=panel.metric_name)
+    panel.axes.set_xlim(left=0)
+
+
+def _lengths(panel: _Panel) -> None:
+    column = 1 + breakdowns.METRICS.index(panel.metric)
+    for line, summary in panel.found:
+        groups, place = summary.by["session length"], panel.part.rows.index(line.row)
+        heights = [100 * group[column] for group in groups.values()]
+        style = {"marker": _MARKERS[place // 10], "linewidth": 1 if place else 2.5, "color": panel.colour(line.row)}
+        panel.axes.plot(list(groups), heights, markersize=4, label=line.label, **style)  # type: ignore[arg-type]
+    panel.axes.set(xlabel="session length", ylabel=panel.metric_name)
+
+
+_KINDS = {"bars": _bars, "lines": _lines, "geometry": _geometry, "cost": _cost, "lengths": _lengths}
