@@ -19,7 +19,6 @@ class Optimiser:
     def __init__(self, network: Network) -> None:
         self._config = network.config
         self._tables = [module for module in network.modules() if isinstance(module, Embedding)]
-        self._row_moments = [table.weight.new_zeros(len(table.weight), 2) for table in self._tables]
         in_tables = {table.weight for table in self._tables}
         self._moments = {
             weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
@@ -27,12 +26,18 @@ class Optimiser:
             if weight not in in_tables
         }
 
+    def tensors(self) -> list[Tensor]:
+        """The weights, and what is remembered of their gradients."""
+        groups = [(table.weight, table.moments) for table in self._tables]
+        shared = [(weight, *moments) for weight, moments in self._moments.items()]
+        return [tensor.detach() for group in (*groups, *shared) for tensor in group]
+
     @torch.no_grad()
     def step(self, pace: float) -> None:
         """Applies and clears the gradients, at `pace` times the configured rates."""
-        for table, moments in zip(self._tables, self._row_moments, strict=True):
+        for table in self._tables:
             if (touched := table.take_gradient()) is not None:
-                self._move_rows(table.weight, moments, *touched, rate=pace * self._config.embedding_rate)
+                self._move_rows(table.weight, table.moments, *touched, rate=pace * self._config.embedding_rate)
         if weights := [weight for weight in self._moments if weight.grad is not None]:
             means, squares, steps = map(list, zip(*(self._moments[weight] for weight in weights), strict=True))
             # The function, because constructing torch.optim.Adam imports the compiler stack, which takes a second.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from nextitem.core.ranker import Ranker, Rules
-from nextitem.core.ranking import Allowed, Ranking, select_dense
+from nextitem.core.ranking import Allowed, Ranking, select_dense, select_sparse
 from nextitem.core.results import Explanation
 from nextitem.core.scorer import Run, Scorer, Sizes, State, TrainingData
 from nextitem.core.sessions import Cases, Queries
@@ -18,15 +18,18 @@ from nextitem.evaluation.metrics import gains, rank_targets
 from nextitem.neural import schedule
 from nextitem.neural.batch import Batch
 from nextitem.neural.device import choose_device, limited_threads
+from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.losses.geometry import alignment, uniformity
 from nextitem.neural.network import ItemTable, Network
 
 _BLOCK_CELLS = 8_000_000  # logits held at once: just under the 32 MB above which glibc maps fresh pages each time
-_VALIDATION_CASES = 10_000
+_GPU_BLOCK_CELLS = 64_000_000
+_TIE_MARGIN = 16
+_VALIDATION_CASES = 15_000
 
 
 class NetworkScorer(Scorer):
-    """Trains on any device, and then ranks on the CPU."""
+    """Ranks on the device that it trained on. One that was loaded from a file ranks on the CPU."""
 
     network_class: ClassVar[type[Network]]
 
@@ -45,14 +48,14 @@ class NetworkScorer(Scorer):
             network.prepare(data)
             network.to(device)
             if data.validation is None:
-                return cls._finished(network, schedule.fit(network, data, run, None))
+                return cls(network, schedule.fit(network, data, run, None))
             cases = data.validation.sample(_VALIDATION_CASES)
 
             def quality() -> float:
                 ranker = Ranker(cls(network, {}), data.item_counts, data.keep_reloads)
                 return float(gains(rank_targets(ranker, cases, Rules()).ranks, "ndcg@20").mean())
 
-            scorer = cls._finished(network, schedule.fit(network, data, run, quality))
+            scorer = cls(network, schedule.fit(network, data, run, quality))
             scorer.notes.update(scorer.geometry(cases))
             return scorer
 
@@ -60,14 +63,11 @@ class NetworkScorer(Scorer):
         with _seeded(run) as device:
             network = self.network_class(self.config, data.sizes)
             network.prepare(data)
-            for name, learned in self.network.named_parameters():
-                network.get_parameter(name).data[tuple(map(slice, learned.shape))] = learned.data
-            schedule.catch_up(network.to(device), data, known_sessions, run, self.notes)
-            return self._finished(network, self.notes)
-
-    @classmethod
-    def _finished(cls, network: Network, notes: dict[str, Any]) -> Self:
-        return cls(network.cpu(), dict(notes))
+            network.to(device)
+            for grown, learned in zip(_learned(network), _learned(self.network), strict=True):
+                grown[tuple(map(slice, learned.shape))].copy_(learned)
+            schedule.catch_up(network, data, known_sessions, run, self.notes)
+            return type(self)(network, dict(self.notes))
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -76,13 +76,19 @@ class NetworkScorer(Scorer):
     def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
         best = Ranking.empty(len(queries), k)
         for rows, logits in self._logits(queries):
-            select_dense(best, allowed, rows, logits)
+            if logits.is_cpu or len(allowed.mask):
+                select_dense(best, allowed, rows, logits.numpy(force=True))
+            else:  # copying all logits off a GPU would take longer than making them
+                depth = k + int(np.diff(allowed.offsets).max()) + _TIE_MARGIN
+                scores, items = (top.numpy(force=True) for top in logits.topk(min(depth, logits.shape[1])))
+                for row, row_items, row_scores in zip(rows, items.astype(np.int32), scores, strict=True):
+                    select_sparse(best, allowed, row, row_items, row_scores)
         return best
 
     def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         scores = np.zeros(candidates.shape, np.float32)
         for rows, logits in self._logits(queries):
-            scores[rows] = np.take_along_axis(logits, candidates[rows], 1)
+            scores[rows] = np.take_along_axis(logits.numpy(force=True), candidates[rows], 1)
         return scores
 
     def explain(self, query: Queries, items: np.ndarray) -> list[Explanation]:
@@ -90,16 +96,17 @@ class NetworkScorer(Scorer):
         with limited_threads(), torch.inference_mode():
             return self.network.explain(batch, self.table, batch.tensor(items.astype(np.int64)))
 
-    def _logits(self, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _logits(self, queries: Queries) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
         """Blocks of the non-empty rows, each with its logits [rows, items]."""
         answerable = queries.lengths.nonzero()[0]
-        height = min(max(_BLOCK_CELLS // len(self.table.vectors), 16), 1024)
+        cells = _BLOCK_CELLS if self._device.type == "cpu" else _GPU_BLOCK_CELLS
+        height = min(max(cells // len(self.table.vectors), 16), 1024)
         for start in range(0, len(answerable), height):
             rows = answerable[start : start + height]
             block = queries if len(rows) == len(queries) else queries.take(rows)
             with limited_threads(), torch.inference_mode():
                 logits = self.network.logits(Batch.of(block, self._device), self.table)
-            yield rows, logits.numpy(force=True)
+            yield rows, logits
 
     def geometry(self, cases: Cases) -> dict[str, float]:
         """Uniformity of the item vectors, and their alignment with the sessions that led to them in `cases`."""
@@ -139,6 +146,11 @@ def scorer_for(network: type[Network]) -> type[NetworkScorer]:
     attributes = {"network_class": network, "Config": network.Config, "needs_users": network.needs_users}
     attributes["explains"] = network.explain is not Network.explain
     return type(f"{network.__name__}Scorer", (NetworkScorer,), attributes | {"__doc__": network.__doc__})
+
+
+def _learned(network: Network) -> list[torch.Tensor]:
+    moments = [module.moments for module in network.modules() if isinstance(module, Embedding)]
+    return [*(weight.data for weight in network.parameters()), *moments]
 
 
 @contextmanager

@@ -22,7 +22,14 @@ _CHECK_EVERY = 100  # steps between looks at the loss, each of which makes a GPU
 class Trainer:
     """Takes steps on a network. How many and how fast is the schedule's business."""
 
-    def __init__(self, network: Network, data: TrainingData, random: np.random.Generator, scl_weight: float) -> None:
+    def __init__(
+        self,
+        network: Network,
+        data: TrainingData,
+        random: np.random.Generator,
+        scl_weight: float,
+        negatives: int | None = None,
+    ) -> None:
         keep_freed_memory()
         config = network.config
         self.network, self.scl_weight = network, scl_weight
@@ -30,14 +37,19 @@ class Trainer:
         self._device = network.embedding.weight.device
         self._random, self._keep_reloads = random, data.keep_reloads
         self._optimiser = Optimiser(network)
-        self._negatives = NegativeSampler(data.item_counts, config.negatives, config.negative_power, self._device)
+        count = config.negatives if negatives is None else negatives
+        self._negatives = NegativeSampler(data.item_counts, count, config.negative_power, self._device)
         self._scl = SCLLoss(**config.scl.model_dump())
 
     def train(
-        self, cases: Cases, paces: tuple[float, float] = (1, 1), advance: Callable[[int], None] = lambda amount: None
+        self,
+        cases: Cases,
+        paces: tuple[float, float] = (1, 1),
+        advance: Callable[[int], None] = lambda amount: None,
+        training: bool = True,
     ) -> float:
         """One pass over `cases`, while the rates go linearly between two multiples of their settings. The mean loss."""
-        self.network.train()
+        self.network.train(training)
         total, done = torch.zeros((), device=self._device), 0
         for number, (batch, chosen) in enumerate(self.network.batches(cases, self.batch_size, self._random), 1):
             pace = np.interp(done + len(chosen) / 2, (0, len(cases)), paces)
@@ -47,6 +59,14 @@ class Trainer:
             if number % _CHECK_EVERY == 0:
                 _check(float(total) / done)
         return _check(float(total) / done)
+
+    def snapshot(self) -> list[torch.Tensor]:
+        """A copy of everything that steps change."""
+        return [tensor.clone() for tensor in self._optimiser.tensors()]
+
+    def restore(self, snapshot: list[torch.Tensor]) -> None:
+        for tensor, saved in zip(self._optimiser.tensors(), snapshot, strict=True):
+            tensor.copy_(saved)
 
     def step(self, batch: Batch, cases: Cases, pace: float = 1.0) -> torch.Tensor:
         loss = self.loss(batch, cases)

@@ -12,9 +12,12 @@ class Embedding(nn.Module):
     A network that needs the whole table, as graph propagation does, may use `weight` directly as well.
     """
 
+    moments: Tensor  # [rows, 2] the optimiser's memory, saved because an update that starts without it does worse
+
     def __init__(self, rows: int, dim: int, deviation: float = 0.05) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(rows, dim).normal_(std=deviation))
+        self.register_buffer("moments", torch.zeros(rows, 2))
         self.touched: list[tuple[Tensor, Tensor]] = []
 
     def forward(self, indices: Tensor) -> Tensor:

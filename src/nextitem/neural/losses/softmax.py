@@ -87,6 +87,7 @@ class _LogSumExp(torch.autograd.Function):
         rows, columns = context.counts
         weights = (gradient if left.dtype == gradient.dtype else halved(gradient))[:, None]
         d_left = (probabilities @ right)[:rows] * gradient[:, None]
-        d_right = (probabilities.T @ (left * weights))[:columns].to(gradient.dtype)
-        d_bias = (weights.T @ probabilities)[0, :columns].to(gradient.dtype) if context.needs_input_grad[2] else None
+        _, for_right, for_bias, *_ = context.needs_input_grad
+        d_right = (probabilities.T @ (left * weights))[:columns].to(gradient.dtype) if for_right else None
+        d_bias = (weights.T @ probabilities)[0, :columns].to(gradient.dtype) if for_bias else None
         return d_left, d_right, d_bias, None, None
