@@ -32,7 +32,8 @@ def attention_weight(attention, key, query):
 
 
 def fpmc(network, prefix, user, past):
-    logits = network.embedding.weight @ network.latest.weight[prefix[-1]]
+    table = network.embedding.weight
+    logits = table @ (network.config.tie * table + network.shift.weight)[prefix[-1]]
     return logits if user == UNKNOWN else logits + network.tastes.weight @ network.users.weight[user]
 
 
