@@ -6,7 +6,8 @@ from torch.testing import assert_close
 
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Negatives, Targets
-from nextitem.neural.layers import item_graphs
+from nextitem.neural.layers import item_graphs, products
+from nextitem.neural.layers.neighbour_attention import _by_tensors, attend
 from nextitem.neural.layers.propagation import Graph, _Rows
 from nextitem.neural.losses import views
 from nextitem.neural.negatives import NegativeSampler
@@ -76,3 +77,25 @@ def test_cases_with_the_same_undrawn_target_move_it_together():
     step = Targets(targets, Negatives(drawn, torch.zeros(4)), None)
     found = views.divergence(sessions, items[torch.cat([targets, drawn])], step, 0.5)
     assert_close(found, oracles.divergence(*sessions, items, targets, 0.5) / 4)
+
+
+def test_neighbour_attention_is_the_same_on_both_devices():
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((9, 5), (9, 5), 5, 5)]
+    nodes, counts, outer = torch.randint(9, (30, 3)), torch.randint(3, (30, 3)).float(), torch.randn(30, 5)
+    counts[0] = 0
+    found, wanted = (form(*inputs, nodes, counts) for form in (attend, _by_tensors))
+    assert_close(found, wanted)
+    assert_close(torch.autograd.grad(found, inputs, outer), torch.autograd.grad(wanted, inputs, outer))
+    assert not found[0].any()
+
+
+def test_halved_products_are_close_in_training_and_unused_outside_it(monkeypatch):
+    monkeypatch.setattr(products, "halving_pays", lambda left, right: True)
+    torch.manual_seed(0)
+    left, right = (torch.randn(rows, 8, requires_grad=True) for rows in (70, 9))
+    found, wanted, outer = products.dot_products(left, right), left @ right.T, torch.randn(70, 9)
+    assert_close(found, wanted, atol=0.05, rtol=0.02)
+    assert_close(*(torch.autograd.grad(each, (left, right), outer) for each in (found, wanted)), atol=0.1, rtol=0.02)
+    with torch.no_grad():
+        assert torch.equal(products.dot_products(left, right), wanted)

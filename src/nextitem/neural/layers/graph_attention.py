@@ -2,14 +2,13 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, leaky_relu, leaky_relu_
+from torch.nn.functional import leaky_relu
 
 from nextitem.neural.layers.fast import dropout
+from nextitem.neural.layers.neighbour_attention import SLOPE, attend
+from nextitem.neural.layers.products import dot_products
 from nextitem.neural.layers.ragged import row_softmax, row_sum
 from nextitem.neural.layers.session_nodes import EDGE_KINDS
-from nextitem.neural.losses.softmax import ABSENT
-
-_SLOPE = 0.2
 
 
 class LocalAttention(nn.Module):
@@ -24,7 +23,7 @@ class LocalAttention(nn.Module):
         nodes, neighbours, kinds = edges
         messages = states.index_select(0, neighbours)
         logits = self.kinds(states.index_select(0, nodes) * messages).gather(1, kinds[:, None])  # [edges, 1]
-        weights = row_softmax(leaky_relu(logits, _SLOPE), nodes, len(states))
+        weights = row_softmax(leaky_relu(logits, SLOPE), nodes, len(states))
         return row_sum(messages * weights, nodes, len(states))
 
 
@@ -47,9 +46,7 @@ class GlobalAttention(nn.Module):
 
         `neighbours` [n, k] are nodes too, and are absent where `counts` [n, k] is 0.
         """
-        keys = self.key(states * contexts).index_select(0, neighbours.view(-1))  # [n · k, d]
-        logits = leaky_relu_(keys.addmm_(counts.view(-1, 1), self.count_key[None]), _SLOPE) @ self.query
-        weights = logits.view_as(counts).masked_fill(counts == 0, ABSENT).softmax(1) * counts.sign()
-        around = embedding_bag(neighbours, states, mode="sum", per_sample_weights=weights)
+        keys = dot_products(states * contexts, self.key.weight)
+        around = attend(keys, states, self.count_key, self.query, neighbours, counts)
         both = torch.cat([states.index_select(0, own), around], 1)
-        return self.mix(dropout(both, self.dropout, self.training)).relu_()
+        return dot_products(dropout(both, self.dropout, self.training), self.mix.weight).relu_()

@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 from nextitem.neural.batch import Targets
 from nextitem.neural.device import to_device
 from nextitem.neural.layers.fast import unit
+from nextitem.neural.layers.products import dot_products
 from nextitem.neural.losses.softmax import ABSENT
 
 _PICKS = 10
@@ -76,21 +77,20 @@ def divergence(views: tuple[Tensor, Tensor], vectors: Tensor, targets: Targets, 
     places = torch.where(was_drawn, len(columns) + columns, order[torch.searchsorted(ordered, targets.items)])
     places = torch.cat([places, torch.arange(len(columns), len(vectors), device=places.device)])
 
-    logs = [_log_probabilities(sessions, vectors, offsets) for sessions in views]
+    logs = [_logits(sessions, vectors).add_(offsets).log_softmax(1) for sessions in views]
     chances = [log.exp() for log in logs]
     total = vectors.new_zeros(())
     for own, other in ((0, 1), (1, 0)):
         shift = epsilon * _direction(views[other], chances[other], log_weights, places)
-        shifted = _log_probabilities(views[own], vectors + shift, offsets)
+        shifted = _logits(views[own], shift).add_(logs[own]).log_softmax(1)
         total = total + (chances[own] * (logs[own] - shifted)).sum()
     return total / len(columns)
 
 
-def _log_probabilities(sessions: Tensor, vectors: Tensor, offsets: Tensor) -> Tensor:
+def _logits(sessions: Tensor, vectors: Tensor) -> Tensor:
     """[cases, 1 + m] of each case's own target, and of the negatives."""
     targets, negatives = vectors.split([len(sessions), len(vectors) - len(sessions)])
-    logits = torch.cat([(sessions * targets).sum(1, keepdim=True), sessions @ negatives.T], 1)
-    return logits.add_(offsets).log_softmax(1)
+    return torch.cat([(sessions * targets).sum(1, keepdim=True), dot_products(sessions, negatives)], 1)
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from nextitem.neural.layers.readout_positional import session_means
 from nextitem.neural.layers.session_nodes import nodes_of, session_edges
 from nextitem.neural.network import Encoding
 
-_BLOCK_CELLS = 2**21  # in the tensor over a block's edges: more would not stay in a CPU's cache
+_BLOCK_CELLS = 2**23  # edges times dim in a block of rows, which bounds the size of its tensors
 _GPU_BLOCK_CELLS = 2**27
 
 

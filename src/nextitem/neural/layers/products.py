@@ -1,0 +1,34 @@
+"""Large dense products in training, which a CPU that has bfloat16 makes in that."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nextitem.neural.layers.fast import halved, halving_pays
+
+
+def dot_products(left: Tensor, right: Tensor) -> Tensor:
+    """[n, d] and [m, d] → [n, m]. Outside training it is always in full precision."""
+    if torch.is_grad_enabled() and halving_pays(left, right):
+        return _Halved.apply(left, right)
+    return left @ right.T
+
+
+class _Halved(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+        rows, columns = len(left), len(right)
+        left, right = halved(left), halved(right)
+        context.save_for_backward(left, right)
+        return (left @ right.T)[:rows, :columns].float()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:  # type: ignore[override]
+        left, right = context.saved_tensors
+        rows, columns = gradient.shape
+        padded = left.new_zeros(len(left), len(right))
+        padded[:rows, :columns] = gradient
+        for_left, for_right = context.needs_input_grad
+        d_left = (padded @ right)[:rows].float() if for_left else None
+        return d_left, (padded.T @ left)[:columns].float() if for_right else None
