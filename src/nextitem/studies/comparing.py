@@ -162,9 +162,9 @@ def _split(
         progress.say(message)
     if later is None:
         train, test, doubts = split_by_time(train, at)
-        warnings, validation = list(doubts), None
+        warnings = list(doubts)
     else:
-        test, warnings, validation = read(later, like=train.layout), [], own_validation(train)
+        test, warnings = read(later, like=train.layout), []
         if (trained_on := np.isin(test.fingerprints(), train.fingerprints())).any():
             warnings.append(f"Skipped {trained_on.sum():,} test sessions that are also in the training log.")
             test = test.take(np.flatnonzero(~trained_on))
@@ -178,4 +178,4 @@ def _split(
         )
     for warning in warnings:
         progress.say(warning)
-    return Split(train, test, validation, keep_reloads, rules), warnings
+    return Split(train, test, own_validation(train), keep_reloads, rules), warnings

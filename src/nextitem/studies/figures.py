@@ -31,7 +31,7 @@ class _Panel:
 
     @property
     def metric_name(self) -> str:
-        return f"{self.study.metric_names.get(self.metric, self.metric.upper())}, %"
+        return f"{self.study.metric_name(self.metric)}, %"
 
     def value(self, summary: Summary) -> float:
         return 100 * summary.metrics[self.metric]
@@ -69,7 +69,7 @@ def draw(study: Study, part: Part, results: Results, path: Path) -> bool:
             label: handle for axes in grid.flat for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
         if handles:
-            figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=min(len(handles), 3))
+            figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=len(found) + 1)
         with atomic_path(path) as temporary:
             figure.savefig(temporary, format="svg", metadata={"Date": None, "Creator": None})
     return True
@@ -114,8 +114,8 @@ def _scatter(panel: _Panel, place: Callable[[Summary], tuple[float, float]], not
             label=panel.study.rows[row].label,
         )
         for line, summary in points:
-            swept = f"{sweep.label} = {line.value}" if sweep and line.value is not None else ""
-            text = ": ".join(filter(None, (swept, note(summary))))
+            swept = f"{sweep.label} = {line.value}" if sweep and isinstance(line.value, int | float) else line.value
+            text = ": ".join(map(str, filter(None, (swept, note(summary)))))
             panel.axes.annotate(text, place(summary), (0, 5), textcoords="offset points", ha="center", fontsize=7.5)
     panel.axes.margins(0.18)
 

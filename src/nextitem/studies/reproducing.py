@@ -49,11 +49,13 @@ class _Protocol:
     quick: bool
     draws: bool
     last_position: int | None
+    tune: bool
     rules: dict[str, bool] = field(default_factory=dict)
 
     def name(self, study: Study) -> str:
         """Results under different protocols must never share a table."""
         words = {"quick": self.quick, "draws": self.draws, f"to{self.last_position}": self.last_position, **self.rules}
+        words["untuned"] = not self.tune
         return "-".join([study.name, *(word for word, on in words.items() if on)])
 
 
@@ -64,6 +66,7 @@ def reproduce(
     only: str | Sequence[str] = (),
     quick: bool = False,
     train: bool = True,
+    tune: bool = True,
     seeds: int = 1,
     draws: bool = False,
     last_position: int | None = None,
@@ -76,13 +79,13 @@ def reproduce(
 ) -> Reproduction:
     """Runs what `out` still lacks of a study, and writes `results.json`, `results.md` and a figure for each part.
 
-    With `train=False`, it only draws what `out` holds, and needs no dataset.
+    With `train=False`, it only draws what `out` holds, and needs no dataset. With `tune=False`, no grid is tried.
     """
     plan, say = load_study(study), progress_for(progress)
     if last_position is not None and last_position < 2:
         raise NextItemError(f"The first target is at position 2, so last_position cannot be {last_position}.")
     rules = {name: True for name, on in (("exclude_seen", exclude_seen), ("later_history", later_history)) if on}
-    protocol = _Protocol(quick, draws, last_position, rules)
+    protocol = _Protocol(quick, draws, last_position, tune, rules)
     folder = Path("results", protocol.name(plan)) if out is None else Path(out)
     selected = plan.select(only.split(",") if isinstance(only, str) else only)
     if train:
@@ -132,6 +135,11 @@ class _Planner:
         for choices in selected:
             for data, line, fold in sorted(self._thinned(choices), key=self._cost, reverse=True):
                 folds.setdefault((data, line.name), (line, {}))[1][fold] = self._splits(data)[fold - 1]
+        for part in filter(lambda part: part.statistics, self._study.parts.values()):
+            used = {self._study.data[data].dataset for data, _ in folds}
+            for data in part.data:
+                if not used or self._study.data[data].dataset in used:
+                    self._splits(data)
         return [self._candidate(data, *found) for (data, _), found in folds.items()]
 
     def _thinned(self, choices: list[tuple[str, Choice]]) -> list[Choice]:
@@ -155,7 +163,7 @@ class _Planner:
         root, *derived = study.lineage(line.row)
         assert root.model is not None
         dataset, grid = study.data[data].dataset, None
-        if tuned_on and root.grid:
+        if tuned_on and root.grid and self._protocol.tune:
             grid = self._grid(next(name for name, row in study.rows.items() if row is root), tuned_on)
         overrides = [*_layers(derived, dataset), line.settings, self._quick(root.model)]
         return Candidate(data, line.name, root.model, folds, _layers([root], dataset), grid, overrides)

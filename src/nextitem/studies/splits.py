@@ -29,7 +29,7 @@ class Split:
         for log in filter(None, (self.train, self.test, self.validation)):
             digest.update(repr(log.layout.get("session_cap")).encode())
             arrays = [*log.sessions.to_arrays().values(), *(ids.to_array() for ids in log.ids)]
-            for array in (*arrays, log.catalogue.to_array()):
+            for array in (*arrays, log.listing.items.to_array(), log.listing.catalogue.to_array()):
                 digest.update(len(array).to_bytes(8))
                 digest.update(array.astype("<i8").data)
         return digest.hexdigest()[:16]

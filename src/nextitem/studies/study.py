@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -54,7 +55,8 @@ class Part(_Strict):
     rows: list[str] = []
     sweep: Sweep | None = None
     references: dict[str, str] = {}  # for each swept row, the row that it is set against
-    tests: list[tuple[str, str]] = []  # a row's first gives its marks
+    against: str | None = None  # the row that all others are set against
+    tests: list[tuple[str, str]] = []  # further pairs, which get a table; a row's first gives its marks
     figure: Literal["bars", "lines", "geometry", "cost", "lengths"] | None = None
     plotted: list[str] = []  # the figure's metrics
     columns: list[str] = []  # measures, beside the metrics
@@ -110,20 +112,24 @@ class Study(_Strict):
                 label = f"{self.rows[row].label}, {sweep.label} = {value}"
                 yield Line(f"{row} {sweep.symbol}={value}", label, row, value, settings)
 
+    def metric_name(self, metric: str) -> str:
+        return self.metric_names.get(metric, metric.upper())
+
     def pairs(self, part: Part) -> list[tuple[str, str]]:
         swept = [(line.name, part.references[line.row]) for line in self.lines(part) if line.row in part.references]
-        return [*part.tests, *swept]
+        others = [(row, part.against) for row in part.rows if part.against and row != part.against]
+        return [*others, *swept, *part.tests]
 
     def select(self, only: Sequence[str]) -> list[list[tuple[str, Choice]]]:
         """For each selector in turn, the runs that it names, with their parts. With none, each part in turn."""
         tagged = list(self._tagged())
-        known = {tag: None for tags, _, _ in tagged for tag in tags} | dict.fromkeys(self.parts)
+        known = dict.fromkeys([*self.parts, *(tag for tags, _, _ in tagged for tag in tags)])
         chosen = []
         for selector in self._expanded(only or list(self.parts)):
             if unknown := [word for word in selector if word not in known]:
                 raise unknown_name("part, dataset, model or row", unknown[0], [*self.subsets, *known])
             chosen.append([(part, choice) for tags, part, choice in tagged if set(selector) <= set(tags)])
-        if not any(chosen):
+        if not any(chosen) and not any(selector in self.parts for selector in only):
             raise NextItemError(f"No run of {self.name} matches {','.join(only)!r}. Words joined by ':' must all hold.")
         return chosen
 
@@ -170,7 +176,7 @@ def _check_names(study: Study) -> None:
     for name, part in study.parts.items():
         if not name.isidentifier():
             raise NextItemError(f"A part's name is also its figure's, so {name!r} must be letters, digits and '_'.")
-        for row in (*part.rows, *part.references.values(), *(row for pair in part.tests for row in pair)):
+        for row in (*part.rows, *part.references.values(), *filter(None, [part.against]), *chain(*part.tests)):
             if row not in study.rows:
                 raise unknown_name("row", row, study.rows)
         for data in (*part.data, *(each.tuned_on for each in study.data.values() if each.tuned_on)):

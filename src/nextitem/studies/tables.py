@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from nextitem.core.tables import printable
+from nextitem.studies import breakdowns
 from nextitem.studies.results import Difference, Entry, Results, Summary
 from nextitem.studies.study import Line, Part, Study
 
+_Tests = dict[tuple[str, str], dict[str, Difference]]
+_INTERVAL_OF = "hr@20"
 MEASURES = {
     "train_seconds": ("training, s", ",.1f"),
     "latency_ms": ("latency, ms", ".2f"),
@@ -51,7 +55,7 @@ def p_value(p: float) -> str:
 
 def machines(entries: Iterable[Entry]) -> str:
     found = {
-        "{device} ({threads} CPU threads a run, {runs at once} at once)".format_map(machine)
+        "{device} (runs at once: {runs at once}; CPU threads for each: {threads})".format_map(machine)
         for entry in entries
         for machine in (entry.summary.machines if entry.summary else [])
     }
@@ -91,49 +95,61 @@ def _statistics(study: Study, part: Part, results: Results) -> Iterator[str]:
 def _tables(study: Study, family: str, results: Results) -> Iterator[str]:
     part, shown = study.parts[family], []
     lines = list(study.lines(part))
-    labels = {line.name: line.label for line in lines}
-    names = [study.metric_names.get(metric, metric.upper()) for metric in study.metrics]
-    main = study.metrics.index("hr@20") if "hr@20" in study.metrics else 0
-    header = ["", *names, f"95% interval of {names[main]}", *(MEASURES[name][0] for name in part.columns)]
     for data in part.data:
-        entries = [entry for line in lines if (entry := results.entry(data, line.name))]
-        if not any(entry.summary or entry.error for entry in entries):
+        entries = {line.name: entry for line in lines if (entry := results.entry(data, line.name))}
+        own = [entries[line.name] for line in lines if line.name in entries and line.row in part.rows]
+        if not any(entry.summary or entry.error for entry in own):
             continue
-        shown += entries
-        tests = [test for test in results.tests if (test.family, test.data) == (family, data) and test.metrics]
-        firsts = dict(reversed(study.pairs(part)))
-        marks = {test.name: test.metrics for test in tests if firsts[test.name] == test.against}
-        rows = [_row(study, part, results, data, line, marks.get(line.name, {}), main) for line in lines]
-        cases = max((entry.summary.cases for entry in entries if entry.summary), default=0)
-        yield f"### {study.data[data].label}: {cases:,} cases"
-        yield markdown_table(header, filter(None, rows))
-        if differences := [test for test in tests if test.name in labels] if part.tests else []:
-            tested = [study.metrics[main], "mrr@20"] if "mrr@20" in study.metrics else [study.metrics[main]]
-            yield markdown_table(
-                [
-                    "",
-                    "against",
-                    *(f"{names[study.metrics.index(metric)]} {what}" for metric in tested for what in "Δp"),
-                ],
-                [
-                    [labels[test.name], study.rows[test.against].label]
-                    + [cell for metric in tested for cell in _difference(test.metrics[metric])]
-                    for test in differences
-                ],
-                text_columns=2,
-            )
-        yield from (f"{labels[entry.name]} failed: {escaped(entry.error)}" for entry in entries if entry.error)
+        shown += entries.values()
+        summaries = {line.label: found for line in lines if (found := results.summary(data, line.name))}
+        yield f"### {study.data[data].label}: {max((each.cases for each in summaries.values()), default=0):,} cases"
+        if part.figure == "lengths":
+            yield from (_by_length(study, summaries, metric) for metric in part.plotted if summaries)
+            continue
+        tests = {
+            (test.name, test.against): test.metrics
+            for test in results.tests
+            if (test.family, test.data) == (family, data) and test.metrics
+        }
+        yield _scores(study, part, results, data, tests)
+        if pairs := [pair for pair in part.tests if pair in tests]:
+            yield _differences(study, {pair: tests[pair] for pair in pairs})
+        yield from (escaped(f"{name} failed: {entry.error}") for name, entry in entries.items() if entry.error)
     if note := machines(shown):
         yield note
 
 
-def _difference(found: Difference) -> list[str]:
-    return [f"{100 * found.difference:+.2f}", p_value(found.corrected)]
+def _scores(study: Study, part: Part, results: Results, data: str, tests: _Tests) -> str:
+    header = ["", *map(study.metric_name, study.metrics), f"95% interval of {study.metric_name(_INTERVAL_OF)}"]
+    against = dict(reversed(study.pairs(part)))
+    rows = (
+        _row(study, part, results, data, line, tests.get((line.name, against.get(line.name, "")), {}))
+        for line in study.lines(part)
+    )
+    return markdown_table([*header, *(MEASURES[name][0] for name in part.columns)], filter(None, rows))
 
 
-def _row(
-    study: Study, part: Part, results: Results, data: str, line: Line, marks: dict[str, Difference], main: int
-) -> list[str]:
+def _differences(study: Study, tests: _Tests) -> str:
+    metrics, rows = study.metrics[-2:], []
+    for pair, found in tests.items():
+        cells = ((f"{100 * found[key].difference:+.2f}", p_value(found[key].corrected)) for key in metrics)
+        rows.append([*(study.rows[row].label for row in pair), *chain(*cells)])
+    header = chain(*((f"Δ {study.metric_name(metric)}", "p") for metric in metrics))
+    return markdown_table(["", "against", *header], rows, text_columns=2)
+
+
+def _by_length(study: Study, summaries: dict[str, Summary], metric: str) -> str:
+    column = 1 + breakdowns.METRICS.index(metric)
+    groups = {label: summary.by["session length"] for label, summary in summaries.items()}
+    lengths = list(max(groups.values(), key=len))
+    rows = (
+        [label, *(per_cent(found[length][column]) if length in found else "" for length in lengths)]
+        for label, found in groups.items()
+    )
+    return markdown_table([f"{study.metric_name(metric)} at length", *lengths], rows)
+
+
+def _row(study: Study, part: Part, results: Results, data: str, line: Line, marks: dict[str, Difference]) -> list[str]:
     entry, summary = results.entry(data, line.name), results.summary(data, line.name)
     published = study.data[data].published.get(line.name)
     if not summary and not published and not (entry and entry.error):
@@ -148,7 +164,7 @@ def _row(
         state = f" ({done} runs)" if done == len(entry.runs) else f" ({done} of {len(entry.runs)} runs)"
     elif not summary and study.model(line.row):
         state = " (failed)" if entry and entry.error else " (not run)"
-    spread = interval(summary, study.metrics[main]) if summary else ""
+    spread = interval(summary, _INTERVAL_OF) if summary else ""
     return [line.label + state, *cells, spread, *measures(summary, part.columns)]
 
 

@@ -14,13 +14,26 @@ from nextitem.core.log import Log
 from nextitem.data.datasets.building import log_of
 
 _OPENING = re.compile(rb"\x80[\x02-\x05]|\(+lp\d\n")  # binary protocols, and Python 2's text
+_INSTRUCTIONS = (
+    *("PROTO", "FRAME", "STOP", "MARK", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT", "GET", "BINGET", "LONG_BINGET"),
+    *("LIST", "EMPTY_LIST", "APPEND", "APPENDS", "TUPLE", "EMPTY_TUPLE", "TUPLE1", "TUPLE2", "TUPLE3"),
+    *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT"),
+)
 
 
-class _ListsOnly(pickle.Unpickler):
-    """A pickle can run code only through a name that it looks up."""
+def _refuse(unpickler: object) -> NoReturn:
+    raise pickle.UnpicklingError("it holds text or objects, and loading those could run code")
 
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it asks for {f'{module}.{name}'[:80]!r}, which could run code")
+
+class _ListsOnly(pickle._Unpickler):
+    """It knows no instruction that looks a name up or makes an object.
+
+    The C unpickler cannot be restricted so, and one damaged index makes it fill gigabytes of memory.
+    """
+
+    dispatch = dict.fromkeys(range(256), _refuse) | {
+        code: pickle._Unpickler.dispatch[code] for code in (getattr(pickle, name)[0] for name in _INSTRUCTIONS)
+    }
 
 
 def is_pickle(source: Any) -> bool:
