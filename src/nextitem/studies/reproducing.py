@@ -91,15 +91,13 @@ def reproduce(
     if train:
         results = open_results(folder, protocol.name(plan), plan.metrics)
         candidates = _Planner(plan, protocol, results).candidates(selected)
-        _list_tests(plan, results)
         carry_out(results, folder, candidates, range(seeds), Machine(device, jobs, threads), say)
-    else:
-        results = Results.load(folder)
-        if not f"{results.study}-".startswith(f"{plan.name}-"):
-            raise NextItemError(f"{folder} holds the results of {results.study!r}, not of {plan.name!r}. Check --out.")
-        _list_tests(plan, results)
-        collect(results, runs_in(folder))
-        results.save(folder)
+    results = Results.load(folder)  # with its numbers rounded, so that drawing again gives the same files
+    if not f"{results.study}-".startswith(f"{plan.name}-"):
+        raise NextItemError(f"{folder} holds the results of {results.study!r}, not of {plan.name!r}. Check --out.")
+    _list_tests(plan, results)
+    collect(results, runs_in(folder))
+    results.save(folder)
 
     from nextitem.studies.figures import draw
 
