@@ -17,7 +17,7 @@ subsets.short = ["main:fold1", "window:w=1"]
 data.time = { label = "By time", dataset = "ring", published = { covisit = [1.11, 2.22, 3.33] } }
 data.folds = { label = "Folds", dataset = "ring", folds = true, tuned_on = "time" }
 rows.pop = { label = "Popular", model = "pop" }
-rows.covisit = { label = "Co-visits", model = "covisit", cost = 2, grid = { followers = [1, 50] } }
+rows.covisit = { label = "Co-visits", model = "covisit", cost = 2, grid = [{ followers = 1 }, { followers = 50 }] }
 rows.narrow = { label = "Narrow", base = "covisit", on.ring = { window = 1 } }
 parts.data = { title = "Data", data = ["time"], statistics = true }
 parts.bars = { title = "Bars", data = ["time"], rows = ["pop", "covisit"], against = "covisit", figure = "bars" }
@@ -80,7 +80,8 @@ def test_parts_and_folds_add_up_over_several_calls(reproduce):
 
 def test_runs_that_a_killed_call_left_are_collected(reproduce, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("nextitem.studies.experiment.collect", lambda results, runs: None)
+        for module in ("experiment", "reproducing"):
+            patch.setattr(f"nextitem.studies.{module}.collect", lambda results, runs: None)
         assert reproduce(only="main:time:pop").results.summary("time", "pop") is None
     page = reproduce(train=False).tables
     assert "| Popular | " in page
@@ -118,6 +119,6 @@ def test_every_line_of_the_papers_has_valid_settings(name):
         rows, dataset = study.lineage(line.row), study.data[data].dataset
         layers = [layer for row in rows for layer in (row.settings, row.on.get(dataset, {}))]
         for trial in combinations(rows[0].grid):
-            assert full_settings(rows[0].model, trial, *layers, line.settings)
+            assert full_settings(rows[0].model, *layers, trial, line.settings)
     assert {len(combinations(row.grid)) for row in study.rows.values() if row.grid} <= {6}
     assert all(row in study.rows for data in study.data.values() for row in data.published)

@@ -1,5 +1,6 @@
 """Where a model is good, and which items it shows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def breakdowns(
     """For each way to group the cases, each group's number of cases and then its `METRICS`."""
     prefixes = cases.prefixes
     places = np.append(_places(item_counts), np.inf)  # UNKNOWN is −1, so it finds the last entry
-    groupings = {
+    groupings: dict[str, tuple[np.ndarray, Mapping[str, float]]] = {
         "session length": (prefixes.sessions.lengths[prefixes.rows], _SESSION_LENGTHS),
         "prefix length": (prefixes.ends - prefixes.starts, _PREFIX_LENGTHS),
         "popularity": (places[cases.targets], _POPULARITIES),
@@ -31,10 +32,10 @@ def breakdowns(
     columns = [gains(ranks, metric) for metric in METRICS]
     found = {}
     for name, (values, upper_bounds) in groupings.items():
-        groups = np.searchsorted(list(upper_bounds.values()), values)  # type: ignore[attr-defined]
+        groups = np.searchsorted(list(upper_bounds.values()), values)
         found[name] = {
             label: [int(chosen.sum()), *(float(column[chosen].mean()) for column in columns)]
-            for number, label in enumerate(upper_bounds)  # type: ignore[arg-type]
+            for number, label in enumerate(upper_bounds)
             if (chosen := groups == number).any()
         }
     return found

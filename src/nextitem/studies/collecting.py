@@ -87,7 +87,8 @@ def _differences(ours: _Folds, theirs: _Folds, metrics: list[str]) -> dict[str, 
     found = {}
     for metric in metrics if shared else []:
         differences = _gains(ours, shared, metric) - _gains(theirs, shared, metric)
-        found[metric] = Difference(difference=differences.mean(), p=paired_p(differences, _sessions(ours, shared)))
+        p = float(f"{paired_p(differences, _sessions(ours, shared)):.4g}")  # as saved, so its correction is stable
+        found[metric] = Difference(difference=differences.mean(), p=p)
     return found
 
 

@@ -89,6 +89,7 @@ def _is_same_place(out: str | os.PathLike[str], source: Any) -> bool:
 
 def _contenders(models: Models) -> dict[str, tuple[str, Layer]]:
     """Each label's model and own settings. A model that is listed twice gets a number."""
+    listed: list[tuple[str, Layer]]
     if isinstance(models, Mapping):
         listed = [(label, {"model": label, **layer}) for label, layer in models.items()]
     else:
@@ -125,7 +126,7 @@ def _candidates(
     _check_known("setting", shared, [name for names in known.values() for name in names])
     tables = grids if isinstance(grids, Mapping) else read_toml(Path(grids))
     _check_known("model of this comparison", tables, contenders)
-    trials = {label: combinations(table) if isinstance(table, Mapping) else [] for label, table in tables.items()}
+    trials = {label: combinations(table) for label, table in tables.items()}
     if len(counts := {len(each) for each in trials.values()}) > 1 or 0 in counts:
         listed = ", ".join(f"{label} {len(each)}" for label, each in trials.items())
         raise NextItemError(f"A fair comparison gives each grid the same number of trials, not: {listed}. Even them.")

@@ -52,8 +52,12 @@ def full_settings(model: str, *layers: Layer) -> dict[str, Any]:
     return {name: value for name, value, _ in scorer_class(model).Config.parse(*layers).describe()}
 
 
-def combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Every combination of the listed values. Settings may be nested, as TOML's dotted keys make them."""
+def combinations(grid: Layer | Sequence[Layer]) -> list[dict[str, Any]]:
+    """Every combination of a table's listed values, or of several tables in turn. Settings may be nested."""
+    if isinstance(grid, list | tuple):
+        return [trial for table in grid for trial in combinations(table)]
+    if not isinstance(grid, Mapping):
+        raise NextItemError(f"A grid is a table of settings, such as dim = [64, 128], and {grid!r} is not.")
     axes = [
         combinations(values) if isinstance(values, Mapping) else values if isinstance(values, list) else [values]
         for values in grid.values()

@@ -87,4 +87,4 @@ def shrunk(parts: Parts) -> Parts:
         log = log.keep_events(np.isin(log.sessions.items, log.ids.items.encode(popular)))
         return log.take(np.flatnonzero(log.sessions.lengths > 1)[-_QUICK_SESSIONS:])
 
-    return Parts(*(part and small(part) for part in parts))  # type: ignore[arg-type]
+    return parts.each(small)

@@ -184,7 +184,7 @@ class _Planner:
         data, protocol, results = self._study.data[name], self._protocol, self._results
         parts = self._dataset(data.dataset)
         if data.shuffled:
-            parts = Parts(*(part and protocols.shuffled(part) for part in parts))  # type: ignore[arg-type]
+            parts = parts.each(protocols.shuffled)
         if not data.folds:
             splits = [Split(parts.train, parts.test, parts.validation)]
         elif parts.whole is None:

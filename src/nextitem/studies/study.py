@@ -35,7 +35,7 @@ class Row(_Strict):
     base: str | None = None  # a row whose model, settings and tuning this one starts from
     settings: Settings = {}
     on: dict[str, Settings] = {}  # by dataset
-    grid: Settings = {}
+    grid: Settings | list[Settings] = {}
     cost: float | None = None  # its training time relative to other rows, which only orders the runs
 
 
@@ -170,9 +170,9 @@ def load_study(name: str) -> Study:
 
 
 def _check_names(study: Study) -> None:
-    for number, row in enumerate(study.rows.values()):
-        if row.base and row.base not in (earlier := list(study.rows)[:number]):
-            raise unknown_name("earlier row", row.base, earlier)
+    for number, base in enumerate(row.base for row in study.rows.values()):
+        if base and base not in (earlier := list(study.rows)[:number]):
+            raise unknown_name("earlier row", base, earlier)
     for name, part in study.parts.items():
         if not name.isidentifier():
             raise NextItemError(f"A part's name is also its figure's, so {name!r} must be letters, digits and '_'.")

@@ -93,7 +93,8 @@ def _statistics(study: Study, part: Part, results: Results) -> Iterator[str]:
 
 
 def _tables(study: Study, family: str, results: Results) -> Iterator[str]:
-    part, shown = study.parts[family], []
+    part = study.parts[family]
+    shown: list[Entry] = []
     lines = list(study.lines(part))
     for data in part.data:
         entries = {line.name: entry for line in lines if (entry := results.entry(data, line.name))}
@@ -141,7 +142,7 @@ def _differences(study: Study, tests: _Tests) -> str:
 def _by_length(study: Study, summaries: dict[str, Summary], metric: str) -> str:
     column = 1 + breakdowns.METRICS.index(metric)
     groups = {label: summary.by["session length"] for label, summary in summaries.items()}
-    lengths = list(max(groups.values(), key=len))
+    lengths = max((list(found) for found in groups.values()), key=len)
     rows = (
         [label, *(per_cent(found[length][column]) if length in found else "" for length in lengths)]
         for label, found in groups.items()

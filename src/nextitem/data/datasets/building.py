@@ -1,5 +1,6 @@
 """Logs from arrays of whole numbers, and a dataset's parts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ class Parts(NamedTuple):
     test: Log
     validation: Log | None = None
     whole: Log | None = None  # every event, for splits of another kind, where the parts are ours or may be pooled
+
+    def each(self, change: Callable[[Log], Log]) -> "Parts":
+        return self._replace(**{name: change(log) for name, log in self._asdict().items() if log is not None})
 
 
 @dataclass(frozen=True, eq=False, repr=False)

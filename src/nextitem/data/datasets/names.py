@@ -40,7 +40,7 @@ def own_validation(log: Log) -> Log | None:
 def load_dataset(name: str) -> Parts:
     edition, folder = dataset_named(name).fetch()
     parts = edition.build(*edition.paths(folder))
-    return Parts(*(part and replace(part, messages=(edition.note,) if edition.note else ()) for part in parts))
+    return parts.each(lambda log: replace(log, messages=(edition.note,) if edition.note else ()))
 
 
 def read_prepared(source: Any, for_model: bool, options: Mapping[str, Any]) -> Log | None:

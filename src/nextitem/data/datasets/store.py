@@ -21,7 +21,7 @@ _PATIENCE = 30  # seconds
 def sha256(path: Path) -> str:
     """Of the content, since two gzip files of one text differ."""
     with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
