@@ -1,4 +1,4 @@
-"""The model file: safetensors, with one JSON manifest in its metadata. Reading it runs no code."""
+"""The model file: safetensors, whose metadata holds a version, a checksum and a JSON manifest."""
 
 import hashlib
 import json
@@ -24,12 +24,8 @@ _KINDS = {"F": "f", "I": "i", "U": "u"}
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
     arrays = {name: np.require(array, requirements="C") for name, array in _arrays(state)}
     manifest = json.dumps(_manifest(state), allow_nan=False)
-    metadata = {
-        "format": _FORMAT,
-        "version": str(FORMAT_VERSION),
-        "manifest": manifest,
-        "sha256": _checksum(manifest, arrays),
-    }
+    # One entry, because safetensors writes several in random order, and one model should always give the same bytes.
+    metadata = {_FORMAT: f"{FORMAT_VERSION} {_checksum(manifest, arrays)} {manifest}"}
     with atomic_path(path) as temporary:
         try:
             save_file(arrays, temporary, metadata)
@@ -41,10 +37,10 @@ def read_state(path: str | os.PathLike[str]) -> State:
     """The arrays are copy-on-write maps of the file, so processes that load one model share its memory."""
     header, body = _open(Path(path))
     try:
-        metadata = header.pop("__metadata__")
-        if int(metadata["version"]) > FORMAT_VERSION:
+        version, checksum, manifest = header.pop("__metadata__")[_FORMAT].split(" ", 2)
+        if int(version) > FORMAT_VERSION:
             raise NextItemError(
-                f"{path} was written by a newer release (file format {metadata['version']}, and this one reads up to "
+                f"{path} was written by a newer release (file format {version}, and this one reads up to "
                 f"{FORMAT_VERSION}). Upgrade nextitem."
             )
         arrays = {
@@ -52,14 +48,14 @@ def read_state(path: str | os.PathLike[str]) -> State:
             for name, entry in header.items()
         }
         end = max(entry["data_offsets"][1] for entry in header.values())
-        if end != len(body) or metadata["version"] != str(FORMAT_VERSION):
+        if end != len(body) or version != str(FORMAT_VERSION):
             raise ValueError
-        if _checksum(metadata["manifest"], arrays) != metadata["sha256"]:
+        if _checksum(manifest, arrays) != checksum:
             raise _damaged(path, "its checksum does not match")
-        return _state(json.loads(metadata["manifest"]), arrays)
+        return _state(json.loads(manifest), arrays)
     except NextItemError:
         raise
-    except (KeyError, ValueError, TypeError) as error:
+    except (AttributeError, KeyError, ValueError, TypeError) as error:
         raise _damaged(path, "it is cut short, or its header does not describe its contents") from error
 
 
@@ -68,7 +64,7 @@ def _open(path: Path) -> tuple[dict[str, Any], np.ndarray]:
         with path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")
             text = file.read(length) if length <= _MAX_HEADER_BYTES else b""
-            if f'"format":"{_FORMAT}"'.encode() not in text:
+            if f'"{_FORMAT}":'.encode() not in text:
                 raise NextItemError(
                     f"{path} is not a nextitem model file, or its start is damaged. "
                     "Give the file that `nextitem train --out` wrote."

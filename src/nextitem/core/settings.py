@@ -17,6 +17,13 @@ class Settings(BaseModel):
     )
 
     @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """A setting that only gets another default keeps its help text."""
+        for name, field in cls.model_fields.items():
+            inherited = (getattr(base, "model_fields", {}).get(name) for base in cls.__mro__)
+            field.description = next((each.description for each in inherited if each and each.description), None)
+
+    @classmethod
     def parse(cls, *layers: Mapping[str, Any]) -> Self:
         """The defaults, overridden by each layer in turn. Layers may be nested or dotted, and values may be text."""
         values = {name: value for name, value, _ in cls().describe()}

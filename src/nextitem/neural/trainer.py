@@ -17,6 +17,7 @@ from nextitem.neural.network import Network
 from nextitem.neural.optimiser import Optimiser
 
 _CHECK_EVERY = 100  # steps between looks at the loss, each of which makes a GPU wait
+_LIMITS = {"the loss": 1e6, "a weight": 1e3}
 
 
 class Trainer:
@@ -57,8 +58,10 @@ class Trainer:
             done += len(chosen)
             advance(len(chosen))
             if number % _CHECK_EVERY == 0:
-                _check(float(total) / done)
-        return _check(float(total) / done)
+                _check("the loss", float(total) / done)
+        largest = torch.stack([weight.detach().abs().max() for weight in self.network.parameters() if weight.numel()])
+        _check("a weight", float(largest.max()))  # saturated gates and unit vectors can hide this from the loss
+        return _check("the loss", float(total) / done)
 
     def snapshot(self) -> list[torch.Tensor]:
         """A copy of everything that steps change."""
@@ -91,7 +94,7 @@ def _batch_size(cases: int) -> int:
     return int(np.clip(2 ** math.floor(math.log2(max(cases, 1) / 100)), 32, 1024))
 
 
-def _check(loss: float) -> float:
-    if not abs(loss) < 1e6:
-        raise NextItemError(f"Training diverged: the loss became {loss:.3g}. Lower learning_rate and embedding_rate.")
-    return loss
+def _check(name: str, value: float) -> float:
+    if not abs(value) < _LIMITS[name]:
+        raise NextItemError(f"Training diverged: {name} became {value:.3g}. Lower learning_rate and embedding_rate.")
+    return value
