@@ -2,15 +2,17 @@
 
 import zlib
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from nextitem.core.catalogue import Catalogue, Listing
 from nextitem.core.ragged import row_of
-from nextitem.core.scorer import Sizes
 from nextitem.core.sessions import Sessions
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary
+
+if TYPE_CHECKING:
+    from nextitem.core.scorer import Sizes
 
 
 class Ids(NamedTuple):
@@ -19,7 +21,9 @@ class Ids(NamedTuple):
     event_types: Vocabulary = Vocabulary()
 
     @property
-    def sizes(self) -> Sizes:
+    def sizes(self) -> "Sizes":
+        from nextitem.core.scorer import Sizes  # which brings in Numba, and reading a log has no use for that
+
         return Sizes(*map(len, self))
 
     def extended(self, other: "Ids") -> "Ids":
@@ -43,10 +47,9 @@ class Log:
     unseen: Listing = field(default_factory=Listing)  # the catalogue's items that have no events in this log
 
     def __repr__(self) -> str:
-        sizes = self.ids.sizes
         return (
             f"Log({len(self.sessions.items):,} events, {len(self.sessions):,} sessions, "
-            f"{sizes.items:,} items, {sizes.users:,} users)"
+            f"{len(self.ids.items):,} items, {len(self.ids.users):,} users)"
         )
 
     @property

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.vocabulary import UNKNOWN
@@ -12,7 +14,8 @@ from nextitem.data import names, times
 from nextitem.data.columns import Columns
 from nextitem.data.options import ReadOptions
 from nextitem.data.sources.table import Malformed, Table
-from nextitem.data.texts import TextEncoder, Texts, to_numpy
+from nextitem.data.texts import Texts, encode, merge, to_numpy
+from nextitem.data.workers import workers
 
 _BATCH_ROWS = 1 << 17
 _LOCATED = 5
@@ -75,16 +78,19 @@ def scan(
     table: Table, texts: dict[str, str], numbers: dict[str, str]
 ) -> tuple[dict[str, Texts], dict[str, np.ndarray]]:
     """The values of these SQL expressions in every row. `numbers` must never be NULL."""
-    encoders = {name: TextEncoder(items=name == "item") for name in texts}
-    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int8)] for name in numbers}
     selected = ", ".join(f"{sql} AS value{place}" for place, sql in enumerate([*texts.values(), *numbers.values()]))
-    for batch in table.work.connection.sql(f"SELECT {selected} FROM ({table.query})").to_arrow_reader(_BATCH_ROWS):
-        for encoder, column in zip(encoders.values(), batch.columns, strict=False):
-            encoder.add(column)
-        for arrays, column in zip(parts.values(), batch.columns[len(texts) :], strict=True):
-            arrays.append(to_numpy(column).copy())  # a view would keep the whole batch alive
-    joined = {name: np.concatenate(parts.pop(name)) for name in numbers}
-    return {name: encoder.finish() for name, encoder in encoders.items()}, joined
+    encoded: dict[str, list[Future[pa.DictionaryArray]]] = {name: [] for name in texts}
+    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int8)] for name in numbers}
+    with workers() as start:
+        for batch in table.work.connection.sql(f"SELECT {selected} FROM ({table.query})").to_arrow_reader(_BATCH_ROWS):
+            for batches, column in zip(encoded.values(), batch.columns, strict=False):
+                wait(batches[-2:-1])  # so that unencoded text does not pile up
+                batches.append(start(encode, column))
+            for arrays, column in zip(parts.values(), batch.columns[len(texts) :], strict=True):
+                arrays.append(to_numpy(column).copy())  # a view would keep the whole batch alive
+        merged = {name: start(merge, [job.result() for job in encoded.pop(name)], name == "item") for name in texts}
+        joined = {name: np.concatenate(parts.pop(name)) for name in numbers}
+        return {name: job.result() for name, job in merged.items()}, joined
 
 
 def check_malformed(malformed: list[Malformed], good_rows: int, options: ReadOptions) -> list[str]:

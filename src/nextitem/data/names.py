@@ -18,8 +18,8 @@ _NOT_IDS = (
     "pagelocation pageurl url",
 )
 _ORDERS = (
-    "invoiceno invoice invoiceid invoicenumber orderid orderno ordernumber ordername basketid basket transactionid "
-    "cartid receiptid playlistid billno"
+    "invoiceid orderid basketid transactionid cartid receiptid playlistid",
+    "invoiceno invoice invoicenumber orderno ordernumber ordername basket billno",
 )
 # Where exports describe the browser and the campaign. Their `type` or `name` is not that of the event or the item.
 _SURROUNDINGS = frozenset({"context", "device", "geo", "app_info", "traffic_source", "user_properties"})
@@ -39,7 +39,7 @@ USUAL = {
     "session": _ranks(
         "sessionid usersession usersessionid sessionkey sessionuuid sessid gasessionid domainsessionid",
         "session visitid visit sid sessionno sessionnumber sessionidx",
-        _ORDERS,
+        *_ORDERS,
     ),
     "user": _ranks(
         "userid customerid",
@@ -71,7 +71,7 @@ DATE = _ranks("date eventdate orderdate invoicedate transactiondate purchasedate
 TIME_OFFSET = _ranks("timeframe offset offsetms timeoffset msoffset utcoffset tzoffset timezoneoffset timezone tz")
 ITEM_LIST = _ranks(_ITEM_LISTS)
 NOT_AN_ID = _ranks("parentasin", _ITEM_LISTS, *_NOT_IDS)
-ORDER = _ranks(_ORDERS)
+ORDER = _ranks(*_ORDERS)
 QUANTITY = _ranks("quantity qty itemquantity tiquantity lineitemquantity")
 ATTRIBUTES = {
     "title": _ranks(
@@ -101,7 +101,7 @@ def matches(columns: Iterable[str], usual: dict[str, int]) -> list[list[str]]:
     groups: dict[tuple[int, bool], list[str]] = {}
     for column in columns:
         # Exports nest their fields (`properties.product_id`, `item.id`), and people add units (`Time (UTC)`).
-        path = re.sub(r"^(properties|context|hashed)_|_hash(ed)?$|\s*\(.*\)$", "", column).split(".")
+        path = re.sub(r"^(properties|context|hashed)_|_hash(ed)?$|\.\$\w+$|\s*\(.*\)$", "", column).split(".")
         if path[0] in _SURROUNDINGS and "session" not in path[-1].lower():
             continue
         spellings = (key(column), key(path[-1]), key("".join(path[-2:])), key(_singular(path[-2:])))

@@ -10,7 +10,7 @@ import numpy as np
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
-from nextitem.core.sessions import MICROSECONDS_A_DAY
+from nextitem.core.sessions import MICROSECONDS_A_DAY, Sessions
 from nextitem.data import cleaning, filters, names, times
 from nextitem.data.attributes import with_catalogue, with_own_attributes
 from nextitem.data.columns import Columns, choose_columns, log_attributes
@@ -75,6 +75,9 @@ def understand(
     if attributes:
         log = with_own_attributes(log, rows, {name: events.texts.pop(name) for name in attributes})
     log = _without_basket_order(log, settings, messages)
+    if "session" in columns and _are_places(log.sessions):
+        log = replace(log, sessions=replace(log.sessions, times=None))
+        messages.append(f"Column {columns['time']!r} starts anew in each session, so it only orders their events.")
     if events.dropped:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in events.dropped.items())
         messages.append(f"Dropped {sum(events.dropped.values()):,} rows ({reasons}).")
@@ -98,6 +101,14 @@ def _doubts(log: Log, columns: Columns, events: Events, given: ReadOptions) -> I
     small = events.times is not None and events.time_format == "s" and events.times.max() < _YEAR_1973
     if small and "session" not in columns and not given.time_format:
         yield f"Column {columns['time']!r} is read as seconds, which --gap relies on. --time-format gives another unit."
+
+
+def _are_places(sessions: Sessions) -> bool:
+    """Whether the times count from each session's start. A split at such a time would cut every session in two."""
+    if sessions.times is None or len(sessions) < 2 or sessions.times.max() >= _YEAR_1973:
+        return False
+    starts = sessions.times[sessions.offsets[:-1]]
+    return bool(starts[len(starts) // 2] == starts[0])
 
 
 def _without_ignored(log: Log, ignored: set[str]) -> Log:

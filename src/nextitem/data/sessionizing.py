@@ -11,6 +11,7 @@ from nextitem.core.vocabulary import UNKNOWN, Vocabulary
 from nextitem.data.events import Events
 from nextitem.data.ordering import by_first_appearance, changes, stable_order
 from nextitem.data.texts import Texts
+from nextitem.data.workers import workers
 
 
 class Sessionized(NamedTuple):
@@ -33,19 +34,25 @@ def sessionize(events: Events, gap: int) -> Sessionized:
     offsets, rows = _by_start(groups, times, newest_first)
     del groups
 
-    items, item_ids = _renumbered(events.texts["item"], events.texts["item"].codes[rows])
-    users, user_ids = np.full(len(offsets) - 1, UNKNOWN, np.int32), Vocabulary()
+    with workers() as start:
+        item_job = start(_renumbered, events.texts["item"], rows)
+        id_job = start(_session_ids, own, people, times, rows[offsets[:-1]])
+        user_job = start(_users, people, rows, offsets)
+        types, type_ids = None, Vocabulary()
+        if "event" in events.texts:
+            types, type_ids = _renumbered(events.texts["event"].folded(), rows)
+        times = None if times is None else times[rows]
+    (items, item_ids), (users, user_ids) = item_job.result(), user_job.result()
+    sessions = Sessions(offsets, items, users, times, types if type_ids else None)
+    return Sessionized(Log(sessions, Ids(item_ids, user_ids, type_ids), id_job.result()), rows, newest_first)
+
+
+def _users(people: list[Texts], rows: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, Vocabulary]:
+    users = np.full(len(offsets) - 1, UNKNOWN, np.int32)
     for person in people:  # a user who has logged in takes the visitor's place
         known = np.maximum.reduceat(person.codes[rows], offsets[:-1])
         users = np.where(known == UNKNOWN, users, known)
-    if people:
-        users, user_ids = _renumbered(people[0], users)
-    types, type_ids = None, Vocabulary()
-    if "event" in events.texts:
-        types, type_ids = _renumbered(events.texts["event"], events.texts["event"].folded().codes[rows])
-    sessions = Sessions(offsets, items, users, None if times is None else times[rows], types if type_ids else None)
-    session_ids = _session_ids(own, people, times, rows[offsets[:-1]])
-    return Sessionized(Log(sessions, Ids(item_ids, user_ids, type_ids), session_ids), rows, newest_first)
+    return _renumbered(Texts(users, people[0].values), slice(None)) if people else (users, Vocabulary())
 
 
 def _people(events: Events) -> list[Texts]:
@@ -130,8 +137,8 @@ def _by_start(groups: _Groups, times: np.ndarray | None, newest_first: bool) -> 
     return offsets, groups.rows[positions]
 
 
-def _renumbered(texts: Texts, codes: np.ndarray) -> tuple[np.ndarray, Vocabulary]:
-    renumbered, old = by_first_appearance(codes)
+def _renumbered(texts: Texts, rows: np.ndarray | slice) -> tuple[np.ndarray, Vocabulary]:
+    renumbered, old = by_first_appearance(texts.codes[rows])
     return renumbered, Vocabulary(texts.decode(old))
 
 

@@ -31,7 +31,7 @@ class Workspace:
 def workspace() -> Iterator[Workspace]:
     """A connection and a private folder, which both go when the block ends."""
     with tempfile.TemporaryDirectory(prefix="nextitem-") as folder:
-        config = NO_EXTENSIONS | {"threads": thread_count(), "temp_directory": folder}
+        config: dict[str, Any] = NO_EXTENSIONS | {"threads": thread_count(), "temp_directory": folder}
         with duckdb.connect(config=config) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             yield Workspace(connection, Path(folder))

@@ -14,6 +14,7 @@ from nextitem.core.vocabulary import UNKNOWN
 _NO_ITEM = r"|\\N|\(not set\)"
 NO_VALUE = rf"(?i){_NO_ITEM}|na|#?n/a|nan|null|none|nil|undefined|<na>|-"
 _ENOUGH_NUMBERS = 20
+_POOL = pa.system_memory_pool()  # Arrow's own holds on to what is freed, which adds a quarter to the peak
 
 
 class Texts(NamedTuple):
@@ -27,10 +28,14 @@ class Texts(NamedTuple):
         return values.to_pylist()
 
     def isin(self, wanted: Collection[str]) -> np.ndarray:
-        return np.array([value in wanted for value in self.values.to_pylist()] + [False])[self.codes]
+        found = np.array([value in wanted for value in self.values.to_pylist()] + [False])
+        return self._rows_with(found)
 
     def matching(self, pattern: str) -> np.ndarray:
-        return np.append(_matching(self.values, pattern, null=False), False)[self.codes]
+        return self._rows_with(np.append(_matching(self.values, pattern, null=False), False))
+
+    def _rows_with(self, values: np.ndarray) -> np.ndarray:
+        return values[self.codes] if values.any() else np.zeros(len(self.codes), bool)
 
     def alphabetical(self) -> np.ndarray:
         """[values] the place of each value in the alphabet."""
@@ -38,11 +43,13 @@ class Texts(NamedTuple):
 
     def folded(self) -> "Texts":
         """Values that differ only in case become one, in its most frequent spelling."""
-        counts, spellings = np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:], self.values.to_pylist()
-        code_of = np.full(len(spellings) + 1, UNKNOWN, np.int32)
+        keys = [value and unicodedata.normalize("NFKC", value).casefold() for value in self.values.to_pylist()]
+        if len(set(keys)) == len(keys):
+            return self
+        counts, code_of = np.bincount(self.codes + 1)[1:], np.full(len(keys) + 1, UNKNOWN, np.int32)
         usual: dict[str, int] = {}
         for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
-            code_of[code] = usual.setdefault(unicodedata.normalize("NFKC", spellings[code]).casefold(), code)
+            code_of[code] = usual.setdefault(keys[code], code)
         return Texts(code_of[self.codes], self.values)
 
     def joined(self, other: "Texts") -> tuple["Texts", "Texts"]:
@@ -53,38 +60,35 @@ class Texts(NamedTuple):
         return Texts(code_of[self.codes], merged.dictionary), Texts(theirs[other.codes], merged.dictionary)
 
 
-class TextEncoder:
-    """Encodes each batch alone, in a table that fits the cache, and merges the batches' values at the end."""
+def encode(batch: pa.Array) -> pa.DictionaryArray:
+    """Each batch is encoded alone, in a table that fits the cache."""
+    return pc.dictionary_encode(batch, null_encoding="encode", memory_pool=_POOL)
 
-    def __init__(self, items: bool) -> None:
-        self._items = items
-        self._batches: list[pa.DictionaryArray] = []
 
-    def add(self, batch: pa.Array) -> None:
-        self._batches.append(batch.dictionary_encode(null_encoding="encode"))
-
-    def finish(self) -> Texts:
-        batches, self._batches = self._batches, []
-        if not batches:
-            return Texts(np.empty(0, np.int32), pa.nulls(0, pa.string()))
-        values = pa.concat_arrays([batch.dictionary for batch in batches]).cast(pa.large_string())
-        merged = pc.utf8_trim_whitespace(values).dictionary_encode(null_encoding="encode")
-        values, code_of = merged.dictionary, to_numpy(merged.indices)
-        absent = _matching(values, NO_VALUE, null=True)
-        # Among item ids that are otherwise all numbers, `NULL` is what the export wrote for none.
-        if self._items and not (len(values) > _ENOUGH_NUMBERS and _all_match(values, absent, r"\d+(\.0)?")):
-            absent = _matching(values, _NO_ITEM, null=True)
-        elif self._items:
-            absent = absent & ~_matching(values, "NA", null=False)
-        code_of = np.where(absent[code_of], np.int32(UNKNOWN), code_of)
-        # A library that holds ids as floats, to make room for missing ones, writes every one of them with `.0`.
-        if _all_match(values, absent, r"-?\d+\.0"):
-            values = pc.replace_substring_regex(values, r"\.0$", "")
-        codes, first = [], 0
-        for batch in batches:
-            codes.append(code_of[first:].take(to_numpy(batch.indices)))
-            first += len(batch.dictionary)
-        return Texts(np.concatenate(codes), values)
+def merge(batches: list[pa.DictionaryArray], are_items: bool) -> Texts:
+    """The encoded batches as one column, with its values trimmed and the missing ones marked. Empties `batches`."""
+    if not batches:
+        return Texts(np.empty(0, np.int32), pa.nulls(0, pa.string()))
+    values = pa.concat_arrays([batch.dictionary.cast(pa.large_string(), memory_pool=_POOL) for batch in batches], _POOL)
+    parts = [(to_numpy(batch.indices), len(batch.dictionary)) for batch in batches]
+    batches.clear()
+    values = pc.utf8_trim_whitespace(values, memory_pool=_POOL)
+    merged = encode(values)
+    values, code_of = merged.dictionary, to_numpy(merged.indices)
+    absent = _matching(values, NO_VALUE, null=True)
+    if are_items:
+        # Among ids that are otherwise all numbers, `NULL` is what the export wrote for no item.
+        numbers = len(values) > _ENOUGH_NUMBERS and _all_match(values, absent, r"\d+(\.0)?")
+        absent = absent & ~_matching(values, "NA", null=False) if numbers else _matching(values, _NO_ITEM, null=True)
+    code_of = np.where(absent[code_of], np.int32(UNKNOWN), code_of)
+    # A library that holds ids as floats, to make room for missing ones, writes every one of them with `.0`.
+    if _all_match(values, absent, r"-?\d+\.0"):
+        values = pc.replace_substring_regex(values, r"\.0$", "")
+    codes, row, first = np.empty(sum(len(indices) for indices, _ in parts), np.int32), 0, 0
+    for indices, distinct in parts:
+        codes[row : row + len(indices)] = code_of[first:].take(indices)
+        row, first = row + len(indices), first + distinct
+    return Texts(codes, values)
 
 
 def to_numpy(numbers: pa.Array) -> np.ndarray:

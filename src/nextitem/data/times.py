@@ -10,6 +10,7 @@ from nextitem.core.errors import NextItemError
 from nextitem.core.sessions import MICROSECONDS_A_DAY
 from nextitem.data.sources.table import Table
 from nextitem.data.sql import as_number, identifier, literal
+from nextitem.data.texts import NO_VALUE
 
 NO_TIME = -(2**62)
 UNREADABLE = NO_TIME + 1
@@ -24,10 +25,11 @@ _YEAR_LAST = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
 _MONTH_NAME = r"(?i).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d"
 _TIME_OF_DAY = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m|z|utc|[-+]\d\d(:?\d\d)?)?"
 _SPREADSHEET_DAY_ZERO = "1899-12-3[01] "  # which workbooks put before a bare time of day
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%z", " %H:%M:%S%z")
-_CLOCKS += (" %H:%M:%S %z", " %H:%M:%S.%f%z", " %H:%M:%S UTC", " %H:%M:%S GMT", " %I:%M:%S.%f %p", " %H")
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%z", " %H:%M:%S%z"]
+_CLOCKS += [" %H:%M:%S %z", " %H:%M:%S.%f%z", " %H:%M:%S UTC", " %H:%M:%S GMT", " %I:%M:%S.%f %p", " %H"]
 _NAMED_DATES = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_SERVER_TIMES = "['%a %b %d %H:%M:%S %z %Y', '%a, %d %b %Y %H:%M:%S GMT', '%d/%b/%Y:%H:%M:%S %z']"
+_PROGRAMS_TIMES = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%a %b %d %Y %H:%M:%S GMT%z"]
+_PROGRAMS_TIMES += ["%a, %d %b %Y %H:%M:%S GMT", "%a, %d %b %Y %H:%M:%S %z", "%d/%b/%Y:%H:%M:%S %z"]
 
 
 class Reading(NamedTuple):
@@ -75,7 +77,7 @@ def readings(table: Table, columns: list[str], given: str | None, remembered: st
     main, *rest = columns
     type_ = table.types[main]
     if not rest and type_.startswith(("TIMESTAMP", "DATE")):
-        return [Reading("timestamp", _marked(f"epoch_us({identifier(main)})", identifier(main)))]
+        return [Reading("timestamp", _marked(f"epoch_us({identifier(main)})", table.text(main)))]
     sample = table.sample(columns)
     if not sample[main]:
         later = f"SELECT * FROM ({table.query}) WHERE trim({table.text(main)}) <> ''"
@@ -100,8 +102,7 @@ def readings(table: Table, columns: list[str], given: str | None, remembered: st
             f"Cannot read times such as {values[0][:60]!r} in column {main!r}. Give their pattern, as in "
             "--time-format '%d.%m.%Y %H:%M', or another column with --time-col (none goes by file order)."
         )
-    present = f"nullif(trim({text}), '')"
-    return [Reading(name, _marked(f"{sql} + {shift}" if rest else sql, present)) for name, sql in ways.items()]
+    return [Reading(name, _marked(f"{sql} + {shift}" if rest else sql, text)) for name, sql in ways.items()]
 
 
 def settle(found: dict[str, np.ndarray], column: str, remembered: str | None) -> str:
@@ -133,20 +134,36 @@ def _ways(
         attempt = _sql_for(remembered, literal(values[0]))
         if table.work.rows(f"SELECT {attempt}")[0][0] is not None:
             return {remembered: _sql_for(remembered, text)}
-    if most(_COMPACT_DATE + r"(T?[0-2]\d[0-5]\d[0-5]\dZ?)?", values, share=0.99):
-        formats = "['%Y%m%d', '%Y%m%d%H%M%S', '%Y%m%dT%H%M%S', '%Y%m%dT%H%M%SZ']"
-        return {"yyyymmdd": f"epoch_us(try_strptime(trim({text}), {formats}))"}
+    if most(_COMPACT_DATE + r"(T?[0-2]\d([0-5]\d){0,2}Z?)?", values, share=0.99):
+        return {"yyyymmdd": f"epoch_us(try_strptime(rpad(translate({text}, 'TZ ', ''), 14, '0'), '%Y%m%d%H%M%S'))"}
     if are_numbers(values):
         unit = _unit(name, values, remembered)
         return {unit: _sql_for(unit, text)}
     if not values or most(_YEAR_FIRST + ".*", values):
         return {"ISO": f"coalesce({_iso(text)}, {_patterns(_tidied(text), ('%Y %m %d',))})"}
     if most(_YEAR_LAST + ".*", values, share=0.3):
-        return {order: _sql_for(order, text) for order in ("day-first", "month-first")}
+        return _both_orders(table, text, values[0])
     if most(_MONTH_NAME + ".*", values):
-        unix = f"epoch_us(try_strptime(trim({text}), {_SERVER_TIMES}))"
+        unix = rf"epoch_us(try_strptime(trim(regexp_replace({text}, '\(.*', '')), {_PROGRAMS_TIMES}))"
         return {"month names": f"coalesce({_patterns(_tidied(text), _NAMED_DATES)}, {unix})"}
     return {}
+
+
+def _both_orders(table: Table, text: str, first: str) -> dict[str, str]:
+    """Values that are spelled like the first, as nearly all are, are spared the search through every pattern."""
+    ways = {order: _sql_for(order, text) for order in ("day-first", "month-first")}
+    if not (date := re.match(r"\d+([-/.])\d+\1\d{4}\b", first)):
+        return ways
+    dates = [date[1].join(parts) for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))]
+    for clock in _CLOCKS:
+        both = ", ".join(literal(date + clock) for date in dates)
+        if table.work.rows(f"SELECT try_strptime({literal(first)}, [{both}]) IS NOT NULL")[0][0]:
+            quick = [f"epoch_us(try_strptime({text}, {literal(date + clock)}))" for date in dates]
+            return {
+                order: f"CASE WHEN coalesce({', '.join(quick)}) >= {EARLIEST} THEN {own} ELSE {slow} END"
+                for (order, slow), own in zip(ways.items(), quick, strict=True)
+            }
+    return ways
 
 
 def _unit(name: str, values: list[str], remembered: str | None) -> str:
@@ -186,7 +203,8 @@ def _iso(text: str) -> str:
     plain += f" OR (strlen({text}) = 19 AND {text}[17] = ':')"
     return (
         f"CASE WHEN {plain} OR NOT regexp_matches({text}, ':.*[-+a-zA-Z]') "
-        f"THEN epoch_us(try_cast({text} AS TIMESTAMP)) ELSE epoch_us(try_cast({text} AS TIMESTAMPTZ)) END"
+        f"THEN epoch_us(try_cast({text} AS TIMESTAMP)) "
+        f"ELSE epoch_us(try_cast(replace(replace({text}, ' +', '+'), ' -', '-') AS TIMESTAMPTZ)) END"
     )
 
 
@@ -205,8 +223,9 @@ def _decimal(text: str) -> str:
     return f"coalesce(try_cast({text} AS DOUBLE), try_cast(replace({text}, ',', '.') AS DOUBLE))"
 
 
-def _marked(microseconds: str, present: str) -> str:
-    return f"coalesce({microseconds}, CASE WHEN {present} IS NULL THEN {NO_TIME} ELSE {UNREADABLE} END)"
+def _marked(microseconds: str, text: str) -> str:
+    written = f"NOT regexp_full_match(trim({text}), {literal(NO_VALUE + '|nat|0000-00-00.*')})"
+    return f"coalesce({microseconds}, CASE WHEN {written} THEN {UNREADABLE} ELSE {NO_TIME} END)"
 
 
 def most(pattern: str, values: list[str], share: float = 0.5) -> bool:

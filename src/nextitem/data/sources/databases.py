@@ -50,7 +50,7 @@ def open_sqlite(work: Workspace, path: Path, options: ReadOptions, catalogue: bo
                 csv.writer(file).writerows(cursor)
     except sqlite3.Error as error:
         raise NextItemError(f"Cannot read {path}: {error}. Check --table or --query.") from None
-    return _copied(work, copy, str(path), columns)
+    return _copied(work, copy, str(path), columns, "\r\n")
 
 
 def open_duckdb(work: Workspace, path: Path, options: ReadOptions, catalogue: bool) -> Table:
@@ -94,7 +94,7 @@ def open_postgres(work: Workspace, address: str, options: ReadOptions, catalogue
         for secret in secrets:
             problem = problem.replace(secret, "***").replace(unquote(secret), "***")
         raise NextItemError(f"Cannot read {name}: {problem}. Check the address, and --table or --query.") from None
-    return _copied(work, copy, name, columns)
+    return _copied(work, copy, name, columns, "\n")
 
 
 def _whole(columns: list[tuple[str, str, str]], options: ReadOptions, catalogue: bool) -> str:
@@ -113,7 +113,7 @@ def _bare(query: str) -> str:
     return query.strip().rstrip(";") + "\n"
 
 
-def _copied(work: Workspace, copy: Path, name: str, columns: list[str]) -> Table:
+def _copied(work: Workspace, copy: Path, name: str, columns: list[str], line_end: str) -> Table:
     if not columns:
         raise NextItemError(f"The query on {name} gives no columns. Give a SELECT statement.")
-    return open_dialect(work, [TextFile(copy, name, "")], Dialect(tuple(columns), skip=0))
+    return open_dialect(work, [TextFile(copy, name, "")], Dialect(tuple(columns), skip=0, line_end=line_end))

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nextitem.core.errors import NextItemError
 from nextitem.data import names, times
@@ -18,6 +18,7 @@ _LINES_ABOVE_HEADER = 30
 _SAMPLE_LINES = 200
 _MAX_COLUMNS = 2000
 _NO_ROW = r"[\s\x1a,;`]+"  # blank, or what an editor or a code fence leaves at the end
+_NUMBER_OR_TIME = re.compile(r"[-+]?\d[-\d.:/ TZ+]*")
 _PROBLEMS = {"MISSING COLUMNS": "too few fields", "TOO MANY COLUMNS": "too many fields"}
 _PROBLEMS |= {"UNQUOTED VALUE": "a quote is not closed"}
 
@@ -29,6 +30,7 @@ class Dialect(NamedTuple):
     has_header: bool = True
     quote: str = '"'
     escape: str = '"'
+    line_end: str | None = None  # DuckDB takes the first that it meets, even inside quotes
 
 
 def open_delimited(work: Workspace, files: list[TextFile], options: ReadOptions, catalogue: bool) -> list[Table]:
@@ -42,12 +44,13 @@ def open_dialect(work: Workspace, files: list[TextFile], dialect: Dialect) -> Ta
     types = dict.fromkeys(_distinct(dialect.columns), "VARCHAR")
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in types)
     rejects = f"rejects_{work.new_file().name}"
+    line_end = f"new_line = {dialect.line_end!r}, " if dialect.line_end else ""
     query = (
         f"FROM read_csv({path_list([file.path for file in files])}, auto_detect = false, header = false, "
         f"columns = {{{columns}}}, skip = {dialect.skip}, delim = {literal(dialect.delimiter)}, "
         f"quote = {literal(dialect.quote)}, escape = {literal(dialect.escape)}, compression = 'none', "
         f"hive_partitioning = false, max_line_size = {2 * MAX_LINE_BYTES}, buffer_size = {4 * MAX_LINE_BYTES}, "
-        f"store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans')"
+        f"{line_end}store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans')"
     )
     return Table(work, query, types, dialect.has_header, lambda: _malformed(work, files, rejects, query, dialect.skip))
 
@@ -64,6 +67,8 @@ def _find_header(lines: list[str], options: ReadOptions, catalogue: bool) -> Dia
             if len(cells) > _MAX_COLUMNS or (delimiter == " " and re.search("[\t,;|]", line)):
                 continue
             roles = sum(bool(names.matches(cells, group)) for group in usual)
+            if roles == 1 and any(map(_NUMBER_OR_TIME.fullmatch, cells)):
+                continue  # a row of data with a value such as "action" or "page"
             # A title can hold a word such as "product", so one name counts only on a line as wide as the next.
             below = next((_cells(other, delimiter) for other in lines[number + 1 :] if other.strip()), cells)
             merit = 2 * min(roles, 2) + (len(below) == len(cells) > 1) if roles else 0
@@ -117,9 +122,9 @@ def _with_quoting(file: TextFile, dialect: Dialect) -> Dialect:
     lines = lines[dialect.skip :] + ([] if '"' in file.head else quoted.split("\n"))
 
     def whole_rows(way: Dialect) -> int:
-        quoting = {"quotechar": way.quote} if way.quote else {"quoting": csv.QUOTE_NONE}
+        quoting: dict[str, Any] = {"quotechar": way.quote} if way.quote else {"quoting": csv.QUOTE_NONE}
         escape = way.escape if way.escape != way.quote else None
-        reader = csv.reader(lines, delimiter=way.delimiter, escapechar=escape, strict=True, **quoting)  # type: ignore[arg-type]
+        reader = csv.reader(lines, delimiter=way.delimiter, escapechar=escape, strict=True, **quoting)
         good = 0
         while True:
             try:
@@ -131,11 +136,13 @@ def _with_quoting(file: TextFile, dialect: Dialect) -> Dialect:
             except StopIteration:
                 return good
 
-    ways = [standard, escaped, single]
+    ways = [standard, escaped]
+    if re.search(f"(?m)(^|{re.escape(dialect.delimiter)})'", file.head):
+        ways.append(single)
     if dialect.delimiter == "\t":
         # Only tab-separated files are commonly written with no quoting, which shows in a quote that is inside a field.
         ways.insert(0 if re.search(r'(?m)(^|\t)[^"\t\n]+"', quoted) else len(ways), bare)
-    return max(ways, key=whole_rows) if quoted or "'" in file.head else dialect
+    return max(ways, key=whole_rows) if quoted or single in ways else standard
 
 
 def _without_known_header(lines: list[str], layout: str, item_col: str | None) -> Dialect:
@@ -157,7 +164,7 @@ def _without_known_header(lines: list[str], layout: str, item_col: str | None) -
     if layout == "sessions" or (layout == "auto" and ragged and not timed and not numbered):
         return Dialect(("items",), "\x1f", skip, quote="", escape="")
     values = {cell for row in rest for cell in row}
-    if any(cell in values or re.fullmatch(r"[-\d.:/ TZ+]+", cell) for cell in first if cell) or all(
+    if any(cell in values or _NUMBER_OR_TIME.fullmatch(cell) for cell in first if cell) or all(
         re.search(r"\d", cell) for cell in first
     ):
         return Dialect(tuple(f"column{place + 1}" for place in range(width)), delimiter, skip, has_header=False)

@@ -1,12 +1,15 @@
-"""Data frames and Arrow tables."""
+"""Data frames, Arrow tables and Python lists."""
 
 from typing import Any
 
 import pyarrow as pa
 
 from nextitem.core.errors import NextItemError
+from nextitem.core.vocabulary import as_id
 from nextitem.data.sources.table import Table
 from nextitem.data.sql import Workspace
+
+_NOT_IN_SQL = ("period", "interval")
 
 
 def open_frame(work: Workspace, frame: Any) -> Table:
@@ -15,14 +18,23 @@ def open_frame(work: Workspace, frame: Any) -> Table:
         # DuckDB's own scan of pandas, unlike Arrow, takes a column that mixes numbers and text.
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
+        frame = frame.astype({name: str for name, type_ in frame.dtypes.items() if type_.name.startswith(_NOT_IN_SQL)})
     else:
         if library == "polars" and hasattr(frame, "collect"):
             frame = frame.collect()
         try:
-            frame = pa.table(frame)  # a stream could be read only once
+            # A stream could be read only once.
+            frame = _from_rows(frame) if isinstance(frame, list) else pa.table(frame)
         except (TypeError, ValueError, AttributeError):
             raise NextItemError(
-                f"Cannot read a {type(frame).__name__}. Give a path, or a pandas, Polars or Arrow table."
+                f"Cannot read this {type(frame).__name__}. Give a path, a pandas, Polars or Arrow table, "
+                "or a list of sessions or of dicts."
             ) from None
     work.connection.register("frame", frame)
     return Table.of(work, "FROM frame")
+
+
+def _from_rows(rows: list[Any]) -> pa.Table:
+    if all(isinstance(row, list | tuple) for row in rows):
+        return pa.table({"items": [list(map(as_id, row)) for row in rows]})
+    return pa.Table.from_struct_array(pa.array(rows))

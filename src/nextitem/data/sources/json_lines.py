@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of objects."""
+"""JSON Lines, one JSON array of objects, or indented objects."""
 
 import json
 import re
@@ -25,10 +25,11 @@ def open_json(work: Workspace, files: list[TextFile]) -> Table:
     for file in files:
         _check_nesting(file)
     files = [_without_byte_order_mark(work, file) for file in files]
-    is_array = files[0].head.lstrip().startswith("[")
+    start = files[0].head.lstrip()
+    layout = "array" if start.startswith("[") else "unstructured" if start.startswith("{\n") else None
     source = f"{path_list([file.path for file in files])}, compression = 'uncompressed', hive_partitioning = false"
     source += f", maximum_object_size = {MAX_JSON_BYTES}, "
-    source += "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
+    source += f"format = '{layout}'" if layout else "format = 'newline_delimited', ignore_errors = true"
     try:
         detected = work.connection.sql(
             f"FROM read_json({source}, records = true, sample_size = {_SAMPLE_LINES}, maximum_depth = 6, "
@@ -41,7 +42,7 @@ def open_json(work: Workspace, files: list[TextFile]) -> Table:
     types = dict(zip(detected.columns, map(_with_text_values, detected.types), strict=True))
     columns = ", ".join(f"{literal(name)}: {literal(type_)}" for name, type_ in types.items())
     query = f"FROM read_json({source}, records = true, columns = {{{columns}}})"
-    if is_array:
+    if layout:
         return Table.of(work, query)
     # A malformed line comes back as a row of nulls.
     has_values = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in types)

@@ -1,5 +1,7 @@
 """From nested records, and from rows that list several items, to one flat row an event."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from nextitem.data import names
@@ -14,7 +16,7 @@ def flattened(table: Table) -> Table:
     """Each field of a record becomes a column with a dotted name."""
     while any(_is_record(type_) for type_ in table.types.values()):
         relation = table.work.connection.sql(table.query)
-        selected = {}
+        selected: dict[str, str] = {}
         for name, type_ in zip(relation.columns, relation.types, strict=True):
             if type_.id == "struct":
                 selected |= {f"{name}.{key}": f"{identifier(name)}.{identifier(key)}" for key, _ in type_.children}
@@ -25,7 +27,7 @@ def flattened(table: Table) -> Table:
 
 
 def one_event_a_row(table: Table, options: ReadOptions) -> Table:
-    table = _with_parameters(table)
+    table = _with_order_lines(_with_parameters(table))
     for _ in range(2):  # a session lists its events, and an event may list its products
         lists = _item_lists(table, options)
         if not lists:
@@ -67,21 +69,36 @@ def _item_lists(table: Table, options: ReadOptions) -> dict[str, str]:
             if names.matches(fields, names.USUAL["item"]) or names.spelled(options.item_col or "", fields):
                 return {name: identifier(name)}
     if item in lists:
-        singular = {name: names.key(name).removesuffix("list") for name in lists}
-        beside = [name for name, key in singular.items() if names.roles_among([key, key.removesuffix("s")])]
-        return {name: identifier(name) for name in (item, *beside) if name}
-    if (
-        item
-        and table.types[item] == "VARCHAR"
-        and (names.matches([item], names.ITEM_LIST) or (stated and options.rows == "sessions"))
-    ):
+        return {name: identifier(name) for name in (item, *_beside(lists))}
+    is_list = item and (names.matches([item], names.ITEM_LIST) or (stated and options.rows == "sessions"))
+    if item and is_list and table.types[item] == "VARCHAR":
         written = "".join(table.sample([item])[item])
         separator = next((sign for sign in ",;|\t" if sign in written), " ")
-        bare = f"trim({identifier(item)}, {literal(' []{}' + separator)})"
-        quotes = literal(" '\"\r\n")
-        parts = f"list_transform(string_split({bare}, {literal(separator)}), lambda part: trim(part, {quotes}))"
-        return {item: f"list_filter({parts}, lambda part: part <> '')"}
+        plurals = [name for name in _beside(table.types) if re.search("[^t]s$|list$", names.key(name))]
+        return {name: _split(table.text(name), separator) for name in (item, *plurals)}
     return {}
+
+
+def _beside(columns: Iterable[str]) -> list[str]:
+    """Those that, like `timestamps` or `event_type_list`, are named for a role."""
+    singular = {name: names.key(name).removesuffix("list") for name in columns}
+    return [name for name, key in singular.items() if names.roles_among([key, key.removesuffix("s")])]
+
+
+def _split(text: str, separator: str) -> str:
+    bare = f"trim({text}, {literal(' []{}' + separator)})"
+    quotes = literal(" '\"\r\n")
+    parts = f"list_transform(string_split({bare}, {literal(separator)}), lambda part: trim(part, {quotes}))"
+    return f"list_filter({parts}, lambda part: part <> '')"
+
+
+def _with_order_lines(table: Table) -> Table:
+    """Segment names the product of a view in one field, and lists those of an order in another."""
+    single, listed = "properties.product_id", "properties.products"
+    if single not in table.types or not re.match(r"STRUCT\(.*\bproduct_id .*\]$", table.types.get(listed, "")):
+        return table
+    lines = f"list_transform({identifier(listed)}, lambda line: line.product_id::VARCHAR)"
+    return _replacing(table, {single: f"unnest(if(len({lines}) > 0, {lines}, [{table.text(single)}]))"})
 
 
 def _with_parameters(table: Table) -> Table:

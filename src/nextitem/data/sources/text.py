@@ -45,7 +45,7 @@ def decompressed(work: Workspace, path: Path, name: str) -> Path:
             while block := source.read(MAX_JSON_BYTES):
                 # A small archive can unpack to terabytes of one byte.
                 if len(block) == MAX_JSON_BYTES and b"\n" not in block and b"}" not in block:
-                    raise _long_line(name)
+                    raise _long_line(name, MAX_JSON_BYTES)
                 sink.write(block)
     except (lzma.LZMAError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise NextItemError(f"Cannot unpack {name}: {error}. Copy or export it again.") from None
@@ -65,7 +65,7 @@ def plain(work: Workspace, path: Path, name: str, encoding: str | None) -> TextF
         raise NextItemError(f"Cannot read {name} as {encoding}: {error}. Name its encoding with --encoding.") from None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(_HEAD_CHARACTERS) + file.readline(MAX_LINE_BYTES)
-    if "\0" in head[:4]:
+    if "\0" in head[:8]:
         raise NextItemError(f"{name} is not text, or is UTF-16 with no mark. Name its encoding with --encoding.")
     return TextFile(path, name, head) if head.strip() else None
 
@@ -86,12 +86,13 @@ def _survey(path: Path, name: str) -> tuple[bytes, set[bytes]]:
     """The first lines that are not ASCII, which may come late, and the kinds of line end."""
     evidence, line_ends = b"", set()
     with path.open("rb") as file:
-        is_json = file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in (b"{", b"[")
+        first = file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
+        limit = MAX_JSON_BYTES if first == b"{" else MAX_LINE_BYTES
         file.seek(0)
         while block := file.read(1 << 18):
-            rest = file.readline(MAX_LINE_BYTES)
-            if len(rest) == MAX_LINE_BYTES and b"\r" not in rest and not is_json:
-                raise _long_line(name)
+            rest = file.readline(limit)
+            if len(rest) == limit and b"\r" not in rest and first != b"[":  # an array may well be on one line
+                raise _long_line(name, limit)
             block += rest
             if not evidence and not block.isascii():
                 evidence = block + file.read(len(block) % 2 * (b"\0" in block[:4]))  # whole characters of UTF-16
@@ -118,5 +119,5 @@ def _encoding(evidence: bytes, name: str) -> str:
     return min((match.encoding for match in found), key=_USUAL_ENCODINGS.index)
 
 
-def _long_line(name: str) -> NextItemError:
-    return NextItemError(f"{name} has a line of over {MAX_LINE_BYTES >> 20} MB. Check that it is a log of events.")
+def _long_line(name: str, limit: int) -> NextItemError:
+    return NextItemError(f"{name} has a line of over {limit >> 20} MB. Check that it is a log of events.")
