@@ -58,7 +58,9 @@ def test_samples_of_scl_average_to_the_whole(count, form):
 def test_alignment_and_uniformity_match_their_definitions():
     sessions, items = (random_tensor(30, 5, seed=seed).detach() for seed in (1, 2))
     left, right = (vectors / vectors.norm(dim=1, keepdim=True) for vectors in (sessions, items))
-    assert alignment(sessions, items) == pytest.approx(np.mean([math.dist(*pair) ** 2 for pair in zip(left, right)]))
+    assert alignment(sessions, items) == pytest.approx(
+        np.mean([math.dist(*pair) ** 2 for pair in zip(left, right, strict=True)])
+    )
     assert uniformity(items) == pytest.approx(float(torch.pdist(right).square().mul(-2).exp().mean().log()))
 
 

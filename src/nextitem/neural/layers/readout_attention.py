@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from nextitem.core.visits import FEATURES, visits_of
 from nextitem.neural.batch import Batch
 from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.layers.fast import dropout, unit
 from nextitem.neural.layers.ragged import row_softmax, row_sum
-from nextitem.neural.layers.visits import FEATURES, visits_of
 
 HIDDEN = 32
 

@@ -1,20 +1,17 @@
 """Our own network."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nextitem.core.scorer import Sizes, TrainingData
+from nextitem.core.trends import TRENDS, trends_of
+from nextitem.core.visits import FEATURES
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig, Rate, SCLConfig, Share
 from nextitem.neural.layers.fast import unit
 from nextitem.neural.layers.readout_attention import HIDDEN, AttentionReadout, small_network
-from nextitem.neural.layers.visits import FEATURES
 from nextitem.neural.losses.softmax import Overrides
 from nextitem.neural.network import Encoding, Network
-
-_HALF_LIVES = (np.inf, 0.3, 0.1, 0.03, 0.01)  # as shares of the log's events
-_TRENDS = len(_HALF_LIVES) + 2
 
 
 class AttentionConfig(NetworkConfig):
@@ -45,22 +42,15 @@ class Attention(Network):
         self.returning = small_network(FEATURES + 2, HIDDEN, 1)
         self.corrections = nn.ModuleDict(
             {
-                "returning": small_network(FEATURES + 2 + _TRENDS, HIDDEN, 1, start=0),
-                "popularity": small_network(_TRENDS, HIDDEN, 1, start=0),
-                "scale": small_network(FEATURES + _TRENDS, HIDDEN, 1, start=0),
+                "returning": small_network(FEATURES + 2 + TRENDS, HIDDEN, 1, start=0),
+                "popularity": small_network(TRENDS, HIDDEN, 1, start=0),
+                "scale": small_network(FEATURES + TRENDS, HIDDEN, 1, start=0),
             }
         )
-        self.register_buffer("trends", torch.zeros(sizes.items, _TRENDS))
+        self.register_buffer("trends", torch.zeros(sizes.items, TRENDS))
 
     def prepare(self, data: TrainingData) -> None:
-        sessions = data.sessions
-        items, age = sessions.items, np.linspace(1, 0, len(sessions.items))
-        columns = [np.log(0.3 + np.bincount(items, 0.5 ** (age / life), self.sizes.items)) / 2 for life in _HALF_LIVES]
-        for again in (sessions.repeats(), sessions.reloads()):
-            columns.append(
-                4 * (np.bincount(items, again, self.sizes.items) + 5 * again.mean()) / (data.item_counts + 5)
-            )
-        self.trends = torch.from_numpy(np.stack(columns, 1).astype(np.float32))
+        self.trends = torch.from_numpy(trends_of(data))
 
     def calibration(self) -> nn.Module:
         return self.corrections
