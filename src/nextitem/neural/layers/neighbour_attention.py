@@ -41,7 +41,7 @@ class _Fused(torch.autograd.Function):
         return sums
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return *map(torch.from_numpy, _backward(*map(_array, (*context.saved_tensors, gradient)))), None, None
 
 

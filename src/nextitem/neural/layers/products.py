@@ -24,7 +24,7 @@ class _Halved(torch.autograd.Function):
         return (left @ right.T)[:rows, :columns].float()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         left, right = context.saved_tensors
         rows, columns = gradient.shape
         padded = left.new_zeros(len(left), len(right))

@@ -81,7 +81,7 @@ class _Product(torch.autograd.Function):
         return graph.matrix.times(vectors.detach().contiguous())
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return context.graph.transpose.times(gradient.contiguous()), None
 
 
@@ -94,5 +94,5 @@ class _MeanOfPowers(torch.autograd.Function):
         return graph.matrix.mean_of_powers(vectors.detach().contiguous(), layers)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return context.graph.transpose.mean_of_powers(gradient.contiguous(), context.layers), None, None
