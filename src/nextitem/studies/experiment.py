@@ -83,10 +83,8 @@ def carry_out(
     """Runs start in the order of `candidates`. The plan is saved first, so that killed work can still be collected."""
     for candidate in candidates:  # Bad settings are refused before anything is trained.
         full_settings(candidate.model, *candidate.settings, *candidate.overrides)
-    grids = {
-        candidate.grid: f"{candidate.name} on {candidate.data}" for candidate in candidates[::-1] if candidate.grid
-    }
-    trials = {job: f"A trial for {label}" for grid, label in reversed(grids.items()) for job in grid.jobs()}
+    grids = {candidate.grid: None for candidate in candidates if candidate.grid}
+    trials = {job: f"A trial of {job.model}" for grid in grids for job in grid.jobs()}
     _check(machine, seeds)
     runs = _prepared(out)
     results.save(out)
@@ -94,7 +92,7 @@ def carry_out(
         with Pool(runs, machine) as pool:
             _run_missing(pool, runs, trials, say)
             jobs = {
-                job: f"{candidate.name} on {candidate.data}"
+                job: f"{candidate.name} on {candidate.data}" if len(results.data) > 1 else candidate.name
                 for candidate in candidates
                 for job in _plan(results, runs, candidate, seeds)
             }
