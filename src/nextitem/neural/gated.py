@@ -26,7 +26,7 @@ class GatedConfig(NetworkConfig):
     """The length of item and user vectors."""
     gate_dropout: Share = 0.0
     """Dropout on the gate's inputs."""
-    user_dropout: Share = 0.2
+    user_dropout: Share = 0.1
     """The share of training cases whose user vector is withheld, which prepares the model for unknown users."""
     xavier: bool = False
     """Start item and user vectors from Xavier's uniform distribution. Otherwise user vectors start at zero."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from nextitem.core.index import distinct
 from nextitem.neural.batch import Batch
 from nextitem.neural.layers.familiar import FEATURES, familiar_items
+from nextitem.neural.layers.gate import Sides
 from nextitem.neural.layers.history import History
 from nextitem.neural.layers.readout_attention import small_network
 
@@ -30,28 +31,44 @@ class Reminded(NamedTuple):
         return torch.addcmul(self.shifts, self.slopes, logits)
 
 
+class _Calibration(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.network = small_network(FEATURES, _HIDDEN, 2, start=0)
+        self.log_scales = nn.Parameter(torch.zeros(2))  # of the session and the taste
+
+
 class Reminders(nn.Module):
     """A model is asked about sessions that come some time after its training log, and has not seen those between.
 
-    Training therefore hides up to the share `staleness` of each case's past, from its newer end.
+    Training therefore hides up to the share `staleness` of each case's past, from its newer end. And since item
+    and user vectors partly memorise their training sessions, a `calibration` that acts only outside training corrects
+    the extra logits and the weight of each side, on sessions that those vectors have not seen.
     """
 
-    def __init__(self, history_length: int, staleness: float, withheld: float) -> None:
+    def __init__(self, history_length: int, staleness: float) -> None:
         super().__init__()
-        self.history_length, self.staleness, self.withheld = history_length, staleness, withheld
+        self.history_length, self.staleness = history_length, staleness
         self.history = History()
         self.network = small_network(FEATURES, _HIDDEN, 2)
+        self.calibration = _Calibration()
+
+    def rescaled(self, sides: Sides) -> Sides:
+        if self.training:
+            return sides
+        session, taste = self.calibration.log_scales.exp()
+        return Sides(sides.session * session, sides.taste * taste, sides.leans)
 
     def forward(self, batch: Batch) -> Reminded:
         past, queries = self.history(batch), batch.queries
         stops = past.stops
         if self.training:
-            hidden, withheld = torch.rand(2, len(past)).numpy()
-            stops = stops - (self.staleness * hidden * (stops - past.starts)).round().astype(np.int64)
-            stops = np.where(withheld < self.withheld, past.starts, stops)
+            hidden = self.staleness * torch.rand(len(past)).numpy()
+            stops = stops - (hidden * (stops - past.starts)).round().astype(np.int64)
         found = familiar_items(queries, past.sessions, past.starts, stops, self.history_length)
         items, columns = distinct(found.items)
         features = batch.tensor(found.features)
-        slopes, shifts = self.network(features).unbind(1)
+        outputs = self.network(features)
+        slopes, shifts = (outputs if self.training else outputs + self.calibration.network(features)).unbind(1)
         indices = (batch.tensor(array.astype(np.int64, copy=False)) for array in (found.rows, items, columns))
         return Reminded(found.offsets, *indices, features[:, 0], 0.3 * slopes, 3 * shifts)  # type: ignore[call-arg]

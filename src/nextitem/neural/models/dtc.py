@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from nextitem.core.index import SessionIndex
@@ -30,7 +30,7 @@ from nextitem.neural.matching import Pairs, match
 from nextitem.neural.models.dtc_config import DTCConfig
 from nextitem.neural.network import Encoding, ItemTable
 
-_USER_SCALE = 4.0  # beside cosines, so that user vectors learn at the rate that suits item vectors
+USER_SCALE = 4.0  # beside cosines, so that user vectors learn at the rate that suits item vectors
 _SUPPORTED_DEPTH = 20
 
 
@@ -64,7 +64,7 @@ class DTC(GatedNetwork):
     def __init__(self, config: DTCConfig, sizes: Sizes) -> None:
         super().__init__(config, sizes)
         self.readout = AttentionReadout(config.dim, config.dropout) if config.encoder == "attention" else None
-        self.reminders = Reminders(config.history_length, config.staleness, 0.05) if config.reminders else None
+        self.reminders = Reminders(config.history_length, config.staleness) if config.reminders else None
         self.stored_index = HostArrays(*SessionIndex._fields)
         self.pairs: Pairs | None = None
 
@@ -88,6 +88,9 @@ class DTC(GatedNetwork):
     def index(self) -> SessionIndex:
         return SessionIndex.from_arrays(self.stored_index.arrays())
 
+    def calibration(self) -> nn.Module | None:
+        return None if self.reminders is None else self.reminders.calibration
+
     def item_vectors(self, items: Tensor) -> Tensor:
         return unit(self.embedding(items)) if self.config.cosine else self.embedding(items)
 
@@ -101,11 +104,15 @@ class DTC(GatedNetwork):
         return Encoding(unit(sessions) * config.scale if config.cosine else sessions)
 
     def tower(self, batch: Batch) -> Sides:
-        return self.gate.sides(self(batch).sessions, self._tastes(batch.tensor(batch.queries.users)))
+        return self._sides(self(batch).sessions, self._tastes(batch.tensor(batch.queries.users)))
+
+    def _sides(self, session: Tensor, taste: Tensor) -> Sides:
+        sides = self.gate.sides(session, taste)
+        return sides if self.reminders is None else self.reminders.rescaled(sides)
 
     def _tastes(self, users: Tensor) -> Tensor:
         tastes = dropout(self.users(users), self.config.dropout, self.training)
-        return tastes * _USER_SCALE if self.config.cosine else tastes
+        return tastes * USER_SCALE if self.config.cosine else tastes
 
     def _extras(self, batch: Batch, sides: Sides) -> _Extras | None:
         if self.reminders is None:
@@ -118,6 +125,8 @@ class DTC(GatedNetwork):
         assert isinstance(batch, TrainingBatch)
         sides, wanted, sessions = self.tower(batch), self.candidates(targets.items), batch.queries.numbers
         losses = self._prediction_losses(batch, sides, wanted, targets)
+        if not self.training:  # the calibration's sessions, which have no partners
+            return losses.mean()
         if self.pairs is not None:
             losses = losses * batch.tensor(self.pairs.weights[sessions])
             if self.config.beta:
@@ -181,7 +190,7 @@ class DTC(GatedNetwork):
             offsets, entries = spans(np.maximum(self.index.offsets[found], ends - config.max_length), ends)
             theirs = Batch.of(Queries(offsets, self.index.items[entries], self.index.users[found]), batch.device)
             session = torch.cat([session, self(theirs).sessions.view(shape)], 1)
-        return self.gate.sides(session, taste), batch.tensor(np.concatenate([own, weights], 1))
+        return self._sides(session, taste), batch.tensor(np.concatenate([own, weights], 1))
 
     def _predictions(
         self, batch: Batch, views: Sides, extras: _Extras | None, table: ItemTable

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from nextitem.core.index import Measure
-from nextitem.neural.config import Rate, Share, Weight
+from nextitem.neural.config import Rate, Share, Weight, Width
 from nextitem.neural.gated import GatedConfig
 
 _PAPER = {
@@ -22,6 +22,7 @@ _PAPER = {
     "dropout": 0.0,
     "user_dropout": 0.0,
     "xavier": True,
+    "dim": 64,
     "negatives": 0,
     "batch_size": 256,
     "epochs": 50,
@@ -29,11 +30,19 @@ _PAPER = {
     "embedding_rate": 0.01,
     "weight_decay": 0.0,
 }
+_BEST = {"encoder": "attention", "reminders": True, "scale": 16.0, "dropout": 0.2}
+_PRESETS: dict[str, Mapping[str, Any]] = {"paper": _PAPER, "best": _BEST}
 
 
 class DTCConfig(GatedConfig):
-    preset: Literal["default", "paper"] = "default"
-    """paper starts from the paper's literal form. Other settings that are given still win."""
+    preset: Literal["default", "paper", "best"] = "default"
+    """paper is the paper's literal form. best adds the attention encoder and the reminders. Given settings win."""
+    dim: Width = 128
+    """The length of item and user vectors."""
+    embedding_rate: Rate = 0.02
+    """The rate for the rows of embedding tables."""
+    negatives: int = Field(1024, ge=0)
+    """Items drawn each step and shared by its cases. 0, or a catalogue no larger than this, means a full softmax."""
     alpha: Weight = 0.1
     """α, the weight of the counterfactual tower. 0 removes that tower."""
     beta: Weight = 0.1
@@ -57,9 +66,9 @@ class DTCConfig(GatedConfig):
     """The paper's attention around the session's mean, which ignores order, or the encoder of the attention model."""
     cosine: bool = True
     """Give item and session vectors a fixed length. Otherwise logits are plain dot products."""
-    scale: Rate = 20.0
+    scale: Rate = 24.0
     """That length for session vectors, where item vectors have 1."""
-    dropout: Share = 0.2
+    dropout: Share = 0.0
     """Dropout on the vectors of the session's items and of the user."""
     reminders: bool = False
     """Learn extra logits for the items of the session and of the user's past. This is not in the paper."""
@@ -70,8 +79,8 @@ class DTCConfig(GatedConfig):
 
     @classmethod
     def parse(cls, *layers: Mapping[str, Any]) -> Self:
-        presets = [layer["preset"] for layer in layers if "preset" in layer]
-        return super().parse(_PAPER if presets[-1:] == ["paper"] else {}, *layers)
+        named = super().parse(*({"preset": layer["preset"]} for layer in layers if "preset" in layer))
+        return super().parse(_PRESETS.get(named.preset, {}), *layers)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
