@@ -62,7 +62,8 @@ def as_text(name: str, type_: str) -> str:
 
 def as_number(text: str) -> str:
     """Text as a number, be it 1234.5, 1234,5 or 1,234.5, with or without a currency sign. Anything else is NULL."""
-    bare = rf"regexp_replace(replace({text}, '−', '-'), '[\p{{Sc}}\p{{Z}}]', '', 'g')"
+    narrow = f"translate({text}, '−０１２３４５６７８９．', '-0123456789.')"
+    bare = rf"regexp_replace({narrow}, '[\p{{Sc}}\p{{Z}}]', '', 'g')"
     ungrouped = rf"regexp_replace({bare}, '^(-?[1-9]\d?\d?)(?:,(\d{{3}})(\.\d*)?|\.(\d{{3}})(,\d*))$', '\1\2\3\4\5')"
     point = f"replace({ungrouped}, ',', '.')"
     return f"coalesce(try_cast({text} AS DOUBLE), try_cast({point} AS DOUBLE))"
