@@ -21,6 +21,7 @@ from nextitem.neural.network import Encoding
 
 
 class COTRECConfig(GraphConfig):
+    embedding_rate: Rate = 0.003
     scl: SCLConfig = SCLConfig(sample=2048)
     layers: int = Field(2, ge=0, le=16)
     """Layers of each view."""
