@@ -193,6 +193,17 @@ def test_bert4rec_averages_over_its_mask_tokens(last_only):
     torch.testing.assert_close(loss, torch.stack(losses).mean())
 
 
+@pytest.mark.parametrize("oracle", ORACLES)
+def test_a_step_never_reads_from_the_device(oracle, data, monkeypatch):
+    """Meta tensors have no values, so anything that would make a GPU wait fails on them."""
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+    network = random_network(oracle.__name__, data).to("meta").train()
+    batch, cases = next(network.batches(data.cases, 20, np.random.default_rng(0)))
+    everything = Negatives(batch.tensor(np.arange(SIZES.items)), torch.zeros(SIZES.items, device="meta"))
+    network.loss(batch, Targets(batch.tensor(cases.targets.astype(np.int64)), everything, None)).backward()
+    assert network.embedding.take_gradient()[1].is_meta
+
+
 def test_prefixes_share_their_graph_states():
     items = np.random.default_rng(0).integers(0, 30, 50).astype(np.int32)
     graph = growing_graph(items, np.zeros(50, np.int64), np.arange(50))

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from nextitem.core.scorer import Sizes
 from nextitem.neural.batch import Batch
-from nextitem.neural.config import NetworkConfig, Share
+from nextitem.neural.config import NetworkConfig, Rate, Share
 from nextitem.neural.layers.fast import dropout
 from nextitem.neural.layers.growing_graph import GrowingGraph, growing_graph
 from nextitem.neural.layers.prefix_attention import AdditiveAttention, Pairs, prefix_starts
@@ -14,6 +14,8 @@ from nextitem.neural.network import Encoding, Network
 
 
 class SRGNNConfig(NetworkConfig):
+    learning_rate: Rate = 0.002
+    embedding_rate: Rate = 0.005
     input_dropout: Share = 0.4
     """Dropout on the items' vectors."""
     state_dropout: Share = 0.2
