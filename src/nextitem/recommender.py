@@ -67,7 +67,7 @@ class Recommender:
             ],
             list(dict.fromkeys(id_ for id_, item in zip(session, known, strict=True) if item == UNKNOWN)),
             FALLBACK if answers.fell_back[0] else None,
-            self.ranker.explain(prefix, answers) if explain else None,
+            self.ranker.explain(prefix, answers, lambda item: title(item) or names[item]) if explain else None,
         )
 
     def recommend_batches(self, log: Log, k: int = 20, exclude_seen: bool = False) -> "pa.RecordBatchReader":

@@ -8,6 +8,7 @@ from nextitem.core.scorer import Scorer
 DEFAULT_MODEL = "attention"
 
 _MODELS = {
+    "auto": "rerank.auto:Auto",
     "pop": "counting.pop:Pop",
     "recent": "counting.recent:Recent",
     "userpop": "counting.userpop:UserPop",

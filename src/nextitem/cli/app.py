@@ -79,6 +79,7 @@ def train(
     keep_reloads: Annotated[
         bool | None, typer.Option(help="Let the item just seen be a target and be recommended. Default: no.")
     ] = None,
+    time_budget: Annotated[str | None, typer.Option(metavar="TIME", help="Finish in about this time: 90s, 5m.")] = None,
     threads: Threads = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -91,11 +92,12 @@ def train(
         from nextitem.core.progress import TerminalProgress
         from nextitem.core.scorer import Run
         from nextitem.workflow.plan import make_plan
-        from nextitem.workflow.training import follow_plan
+        from nextitem.workflow.training import deadline_after, follow_plan
 
+        deadline = deadline_after(time_budget)
         choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads}
         plan = make_plan(config, choices, parse_assignments(assignments), log)
-        trained = follow_plan(plan, read_log(log, reading), Run(plan.seed, device, TerminalProgress()))
+        trained = follow_plan(plan, read_log(log, reading), Run(plan.seed, device, TerminalProgress(), deadline))
     trained.save(out)
     tell([*trained.training.warnings, f"Saved {out}."])
     show(trained.training, as_json)

@@ -1,6 +1,6 @@
 """From prefixes to full lists: a scorer, the rules, and popular items where the scorer has nothing to say."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -28,6 +28,11 @@ class Rules:
     later_history: bool = False  # whether a user's history also holds their earlier sessions in the prefixes' own log
 
 
+def allowed_for(prefixes: Prefixes, rules: Rules, keep_reloads: bool) -> Allowed:
+    offsets, positions = prefixes.latest(None if rules.exclude_seen else 0 if keep_reloads else 1)
+    return Allowed(np.empty(0, bool) if rules.mask is None else rules.mask, offsets, prefixes.sessions.items[positions])
+
+
 class Answers(NamedTuple):
     items: np.ndarray  # [rows, k] int32, ending in UNKNOWN only when fewer than k items qualify
     scores: np.ndarray  # [rows, k] float32
@@ -49,9 +54,7 @@ class Ranker:
         return order.astype(np.int32), shares
 
     def rank(self, prefixes: Prefixes, k: int, rules: Rules) -> Answers:
-        offsets, positions = prefixes.latest(None if rules.exclude_seen else 0 if self.keep_reloads else 1)
-        mask = np.empty(0, bool) if rules.mask is None else rules.mask
-        allowed = Allowed(mask, offsets, prefixes.sessions.items[positions])
+        allowed = allowed_for(prefixes, rules, self.keep_reloads)
         queries = prefixes.queries(self.scorer.config.max_length)
         if rules.later_history:
             queries = replace(queries, later_log=prefixes.sessions)
@@ -61,12 +64,12 @@ class Ranker:
             _fill(best, allowed, *self._popular)
         return Answers(best.items, best.scores, fell_back)
 
-    def explain(self, prefix: Prefixes, answers: Answers) -> list[Explanation]:
+    def explain(self, prefix: Prefixes, answers: Answers, name_of: Callable[[int], str] = str) -> list[Explanation]:
         """A reason for each item that `rank` gave for a single prefix."""
         items = answers.items[0][answers.items[0] != UNKNOWN]
         if answers.fell_back[0]:
             return [Explanation(["popular"], {"share_of_events": share}) for share in self._popular[1][items].tolist()]
-        return self.scorer.explain(prefix.queries(self.scorer.config.max_length), items)
+        return self.scorer.explain(prefix.queries(self.scorer.config.max_length), items, name_of)
 
     def rank_in_batches(self, prefixes: Prefixes, k: int, rules: Rules) -> Iterator[tuple[slice, Answers]]:
         """`rank` in flat memory, however many and long the prefixes are."""

@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from nextitem.core.errors import NextItemError
+from nextitem.core.ragged import spans
 from nextitem.core.vocabulary import UNKNOWN
 
 _SCAN_BLOCK = 64
@@ -28,6 +29,10 @@ class Allowed(NamedTuple):
 
     def rows(self, start: int, stop: int) -> "Allowed":
         return Allowed(self.mask, self.offsets[start : stop + 1], self.excluded)
+
+    def take(self, rows: np.ndarray) -> "Allowed":
+        offsets, positions = spans(self.offsets[rows], self.offsets[rows + 1])
+        return Allowed(self.mask, offsets, self.excluded[positions])
 
 
 class Ranking(NamedTuple):

@@ -107,6 +107,8 @@ class Training:
         ]
         if facts := [f"{name} {value:.3g}" for name, value in self.notes.items() if isinstance(value, int | float)]:
             lines.append(f"Fitted with: {', '.join(facts)}.")
+        if "summary" in self.notes:
+            lines.append(self.notes["summary"])
         if self.validation:
             shown = ("hr@5", "hr@20", "mrr@20", "ndcg@20")
             rows = [[name, *(f"{row[key]:.2%}" for key in shown)] for name, row in self.validation["metrics"].items()]

@@ -1,7 +1,9 @@
 """What every model is: something that fitting returns, that scores items and that turns into arrays and back."""
 
+import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -53,6 +55,19 @@ class Run:
     seed: int = 0
     device: str = "auto"
     progress: Progress = field(default_factory=Progress)
+    deadline: float | None = None  # on the clock of `time.monotonic`
+
+    @property
+    def seconds_left(self) -> float:
+        return np.inf if self.deadline is None else self.deadline - time.monotonic()
+
+    def share(self, part: float) -> "Run":
+        """The run of a step that may take this part of the time that is left."""
+        return self if self.deadline is None else replace(self, deadline=time.monotonic() + part * self.seconds_left)
+
+    def spent_since(self, started: float) -> float:
+        """How much of the time from `started` to the deadline has gone."""
+        return 0.0 if self.deadline is None else (time.monotonic() - started) / max(self.deadline - started, 0.05)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +89,7 @@ class Scorer(ABC):
     Config: ClassVar[type[ModelConfig]] = ModelConfig
     needs_users: ClassVar[bool] = False
     explains: ClassVar[bool] = False  # whether it has an `explain`
+    learns_held_out: ClassVar[bool] = False  # whether it trains on validation cases, and so needs more of them
     config: ModelConfig
 
     @classmethod
@@ -84,6 +100,10 @@ class Scorer(ABC):
         """A scorer for `data`, whose first `known_sessions` this one has learned. The vocabularies may have grown."""
         return self.fit(data, self.config, run)
 
+    def unlearned(self, cases: Cases) -> Cases:
+        """Those of the validation cases that figures may be reported on."""
+        return cases
+
     @abstractmethod
     def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
         """The best allowed items. Rows may be short: a sparse model lists only the items that it has evidence for."""
@@ -92,7 +112,7 @@ class Scorer(ABC):
     def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         """Scores [rows, c] float32 for `candidates` [rows, c], as `top_k` would give them; 0 without evidence."""
 
-    def explain(self, query: Queries, items: np.ndarray) -> list[Explanation]:
+    def explain(self, query: Queries, items: np.ndarray, name_of: Callable[[int], str]) -> list[Explanation]:
         """Why each of `items` was listed for `query`, a single row for which `top_k` gave some item."""
         raise NotImplementedError
 

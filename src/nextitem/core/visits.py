@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 FEATURES = 16
+OF_THE_ROW = 11  # the features from this one on are the same for all visits of a row
 
 
 class Visits(NamedTuple):

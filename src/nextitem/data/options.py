@@ -71,7 +71,7 @@ class ReadOptions(Settings):
     @field_validator("gap")
     @classmethod
     def _is_a_duration(cls, gap: str) -> str:
-        _microseconds(gap)
+        microseconds_in(gap)
         return gap
 
     @property
@@ -81,10 +81,10 @@ class ReadOptions(Settings):
 
     @property
     def gap_microseconds(self) -> int:
-        return _microseconds(self.gap)
+        return microseconds_in(self.gap)
 
 
-def _microseconds(duration: str) -> int:
+def microseconds_in(duration: str) -> int:
     match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d+)?)\s*([a-z]+)\s*", duration.lower())
     unit = match and (match[2].removesuffix("s") if len(match[2]) > 2 else match[2])
     if not match or unit not in _SECONDS_IN:

@@ -28,6 +28,5 @@ def calibrate(network: Network, data: TrainingData, run: Run) -> None:
     trainer.batch_size = max(len(cases) // _STEPS, _SMALLEST_BATCH)
     network.requires_grad_(False)
     part.requires_grad_(True)
-    with run.progress.task("Calibrating", len(cases)) as advance:
-        trainer.train(cases, (_PACE, 0), advance, training=False)
+    trainer.train(cases, (_PACE, 0), run, "Calibrating", training=False)
     network.requires_grad_(True)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from nextitem.core.errors import NextItemError, unknown_name
+from nextitem.core.scorer import Run
 from nextitem.core.threads import thread_limit
 
 
@@ -41,6 +42,15 @@ def limited_threads() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(previous)
+
+
+@contextmanager
+def seeded(run: Run) -> Iterator[torch.device]:
+    """Seeds torch for one fit, and leaves the caller's own random state as it was."""
+    device = choose_device(run.device)
+    with limited_threads(), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(run.seed)
+        yield device
 
 
 def keep_freed_memory() -> None:

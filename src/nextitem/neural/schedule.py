@@ -5,6 +5,7 @@ rates fall to zero. Nothing has to be known in advance, and several closing epoc
 """
 
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -25,17 +26,20 @@ _REPLAY = 20  # old cases for each new one, at most
 def fit(network: Network, data: TrainingData, run: Run, quality: Callable[[], float] | None) -> dict[str, Any]:
     """Trains `network` in place, and returns the notes. `quality` gives its validation NDCG@20 as it stands."""
     config = network.config
-    weight = _FIRST_WEIGHT if config.scl.weight == "auto" else config.scl.weight
+    weight = first_weight = _FIRST_WEIGHT if config.scl.weight == "auto" else config.scl.weight
     trainer = Trainer(network, data, np.random.default_rng(run.seed), weight)
+    seconds = 0.0  # that the latest epoch took
 
     def epoch(name: str, closing: bool = False) -> dict[str, float]:
-        with run.progress.task(name, len(data.cases)) as advance:
-            point = {"loss": trainer.train(data.cases, (1, 0 if closing else 1), advance)}
+        nonlocal seconds
+        started = time.monotonic()
+        point = {"loss": trainer.train(data.cases, (1, 0 if closing else 1), run.share(0.8 if closing else 0.45), name)}
         if quality is not None:
             if closing:
-                calibrate(network, data, run)
+                calibrate(network, data, run.share(0.6))
             point["ndcg@20"] = quality()
             run.progress.say(f"{name}: loss {point['loss']:.3f}, validation NDCG@20 {point['ndcg@20']:.2%}")
+        seconds = time.monotonic() - started
         return point
 
     if quality is None:
@@ -45,7 +49,7 @@ def fit(network: Network, data: TrainingData, run: Run, quality: Callable[[], fl
 
     curve, start, kept = [], trainer.snapshot(), 0
     best, stale_steps = -1.0, 0.0
-    while len(curve) < config.epochs - 1 and stale_steps < _PATIENCE_STEPS:
+    while len(curve) < config.epochs - 1 and stale_steps < _PATIENCE_STEPS and run.seconds_left > 2.4 * seconds:
         curve.append(epoch(f"Epoch {len(curve) + 1}"))
         value = curve[-1]["ndcg@20"]
         stale_steps = 0 if value > best * (1 + _MIN_GAIN) else stale_steps + len(data.cases) / trainer.batch_size
@@ -53,6 +57,8 @@ def fit(network: Network, data: TrainingData, run: Run, quality: Callable[[], fl
             best, start, kept = value, trainer.snapshot(), len(curve)
 
     def close(weight: float) -> dict[str, float]:
+        if weight != first_weight and run.seconds_left < 1.2 * seconds:
+            return {"ndcg@20": -1}
         trainer.restore(start)
         trainer.scl_weight = weight
         return epoch(f"Closing epoch with SCL weight {weight:g}" if weight else "Closing epoch", closing=True)
@@ -97,5 +103,4 @@ def catch_up(network: Network, data: TrainingData, known_sessions: int, run: Run
     old = np.arange(max(first_new - _REPLAY * len(new), 0), first_new)
     cases = data.cases[np.concatenate([old, np.tile(new, min(math.ceil(notes["epochs"] / 2), _MAX_REPEATS))])]
     trainer = Trainer(network, data, np.random.default_rng(run.seed), notes["scl.weight"])
-    with run.progress.task("Learning the newest sessions", len(cases)) as advance:
-        trainer.train(cases, (1, 0), advance)
+    trainer.train(cases, (1, 0), run, "Learning the newest sessions")

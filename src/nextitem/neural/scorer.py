@@ -1,7 +1,6 @@
 """A network as a `Scorer`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -17,7 +16,7 @@ from nextitem.core.vocabulary import UNKNOWN
 from nextitem.evaluation.metrics import gains, rank_targets
 from nextitem.neural import schedule
 from nextitem.neural.batch import Batch
-from nextitem.neural.device import choose_device, limited_threads
+from nextitem.neural.device import limited_threads, seeded
 from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.losses.geometry import alignment, uniformity
 from nextitem.neural.network import ItemTable, Network
@@ -43,7 +42,7 @@ class NetworkScorer(Scorer):
 
     @classmethod
     def fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
-        with _seeded(run) as device:
+        with seeded(run) as device:
             network = cls.network_class(config, data.sizes)
             network.prepare(data)
             network.to(device)
@@ -60,7 +59,7 @@ class NetworkScorer(Scorer):
             return scorer
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
-        with _seeded(run) as device:
+        with seeded(run) as device:
             network = self.network_class(self.config, data.sizes)
             network.prepare(data)
             network.to(device)
@@ -75,7 +74,8 @@ class NetworkScorer(Scorer):
 
     def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
         best = Ranking.empty(len(queries), k)
-        for rows, logits in self._logits(queries):
+        for rows, block in self.blocks(queries):
+            logits = self.logits(block)
             if logits.is_cpu or len(allowed.mask):
                 select_dense(best, allowed, rows, logits.numpy(force=True))
             else:  # copying all logits off a GPU would take longer than making them
@@ -87,26 +87,28 @@ class NetworkScorer(Scorer):
 
     def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         scores = np.zeros(candidates.shape, np.float32)
-        for rows, logits in self._logits(queries):
-            scores[rows] = np.take_along_axis(logits.numpy(force=True), candidates[rows], 1)
+        for rows, block in self.blocks(queries):
+            scores[rows] = np.take_along_axis(self.logits(block).numpy(force=True), candidates[rows], 1)
         return scores
 
-    def explain(self, query: Queries, items: np.ndarray) -> list[Explanation]:
+    def explain(self, query: Queries, items: np.ndarray, name_of: Callable[[int], str]) -> list[Explanation]:
         batch = Batch.of(query, self._device)
         with limited_threads(), torch.inference_mode():
             return self.network.explain(batch, self.table, batch.tensor(items.astype(np.int64)))
 
-    def _logits(self, queries: Queries) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        """Blocks of the non-empty rows, each with its logits [rows, items]."""
+    def blocks(self, queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
+        """The non-empty rows, as many at a time as `logits` should be given."""
         answerable = queries.lengths.nonzero()[0]
         cells = _BLOCK_CELLS if self._device.type == "cpu" else _GPU_BLOCK_CELLS
         height = min(max(cells // len(self.table.vectors), 16), 1024)
         for start in range(0, len(answerable), height):
             rows = answerable[start : start + height]
-            block = queries if len(rows) == len(queries) else queries.take(rows)
-            with limited_threads(), torch.inference_mode():
-                logits = self.network.logits(Batch.of(block, self._device), self.table)
-            yield rows, logits
+            yield rows, queries if len(rows) == len(queries) else queries.take(rows)
+
+    def logits(self, block: Queries) -> torch.Tensor:
+        """[rows, items]"""
+        with limited_threads(), torch.inference_mode():
+            return self.network.logits(Batch.of(block, self._device), self.table)
 
     def geometry(self, cases: Cases) -> dict[str, float]:
         """Uniformity of the item vectors, and their alignment with the sessions that led to them in `cases`."""
@@ -151,12 +153,3 @@ def scorer_for(network: type[Network]) -> type[NetworkScorer]:
 def _learned(network: Network) -> list[torch.Tensor]:
     moments = [module.moments for module in network.modules() if isinstance(module, Embedding)]
     return [*(weight.data for weight in network.parameters()), *moments]
-
-
-@contextmanager
-def _seeded(run: Run) -> Iterator[torch.device]:
-    """Seeds torch for one fit, and leaves the caller's own random state as it was."""
-    device = choose_device(run.device)
-    with limited_threads(), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(run.seed)
-        yield device

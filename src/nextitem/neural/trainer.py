@@ -1,13 +1,13 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable
+import time
 
 import numpy as np
 import torch
 
 from nextitem.core.errors import NextItemError
-from nextitem.core.scorer import TrainingData
+from nextitem.core.scorer import Run, TrainingData
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Batch, Targets
 from nextitem.neural.device import keep_freed_memory
@@ -17,6 +17,7 @@ from nextitem.neural.network import Network
 from nextitem.neural.optimiser import Optimiser
 
 _CHECK_EVERY = 100  # steps between looks at the loss, each of which makes a GPU wait
+_SILENT = Run()
 _LIMITS = {"the loss": 1e6, "a weight": 1e3}
 
 
@@ -46,19 +47,26 @@ class Trainer:
         self,
         cases: Cases,
         paces: tuple[float, float] = (1, 1),
-        advance: Callable[[int], None] = lambda amount: None,
+        run: Run = _SILENT,
+        name: str = "Training",
         training: bool = True,
     ) -> float:
-        """One pass over `cases`, while the rates go linearly between two multiples of their settings. The mean loss."""
+        """One pass over `cases`, while the rates go linearly between two multiples of their settings. The mean loss.
+
+        Where the run's deadline comes sooner than the last case, the rates follow the clock and the pass ends there.
+        """
         self.network.train(training)
-        total, done = torch.zeros((), device=self._device), 0
-        for number, (batch, chosen) in enumerate(self.network.batches(cases, self.batch_size, self._random), 1):
-            pace = np.interp(done + len(chosen) / 2, (0, len(cases)), paces)
-            total += self.step(batch, chosen, float(pace)) * len(chosen)
-            done += len(chosen)
-            advance(len(chosen))
-            if number % _CHECK_EVERY == 0:
-                _check("the loss", float(total) / done)
+        total, done, started = torch.zeros((), device=self._device), 0, time.monotonic()
+        with run.progress.task(name, len(cases)) as advance:
+            for number, (batch, chosen) in enumerate(self.network.batches(cases, self.batch_size, self._random), 1):
+                way = max((done + len(chosen) / 2) / len(cases), run.spent_since(started) if done else 0)
+                if way >= 1:
+                    break
+                total += self.step(batch, chosen, float(np.interp(way, (0, 1), paces))) * len(chosen)
+                done += len(chosen)
+                advance(len(chosen))
+                if number % _CHECK_EVERY == 0:
+                    _check("the loss", float(total) / done)
         largest = torch.stack([weight.detach().abs().max() for weight in self.network.parameters() if weight.numel()])
         _check("a weight", float(largest.max()))  # saturated gates and unit vectors can hide this from the loss
         return _check("the loss", float(total) / done)

@@ -1,6 +1,7 @@
 """From a log to a model: fit on the older sessions, check on the newest, and then learn those too."""
 
 import os
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from nextitem.core.scorer import Run, Scorer, TrainingData
 from nextitem.core.threads import limit_threads
 from nextitem.data.cleaning import cap_sessions
 from nextitem.data.datasets.names import own_validation
+from nextitem.data.options import microseconds_in
 from nextitem.evaluation.metrics import means, rank_targets
 from nextitem.evaluation.result import cases_of, measure
 from nextitem.evaluation.split import split_newest
@@ -20,8 +22,8 @@ from nextitem.recommender import Recommender
 from nextitem.registry import scorer_class
 from nextitem.workflow.plan import Plan, make_plan
 
-_VALIDATION_SHARE = 0.1
-_VALIDATION_EVENTS = 40_000
+_VALIDATION_SLICE = (0.1, 40_000)  # a share of the events, and the most of them
+_LEARNED_SLICE = (0.15, 90_000)
 _YARDSTICKS = {"pop": "pop", "recent": "recently viewed"}
 
 
@@ -32,6 +34,7 @@ def train(
     seed: int | None = None,
     keep_reloads: bool | None = None,
     config: str | os.PathLike[str] | None = None,
+    time_budget: str | None = None,
     threads: int | None = None,
     device: str = "auto",
     progress: bool | Progress = True,
@@ -41,13 +44,21 @@ def train(
 
     `settings` are those that `nextitem.models()` lists, such as `epochs=5, scl={"weight": 10}`. `config` names a TOML
     file of settings, and of `model`, `seed` and `keep_reloads`; arguments win over it. The result's `training` holds
-    the validation figures.
+    the validation figures. With a `time_budget` such as "5m", networks train less, so as to end in about that time.
     """
     from nextitem.data.reading import read  # here, so that a study's workers do without DuckDB
 
+    deadline = deadline_after(time_budget)
     plan = make_plan(config, {"model": model, "seed": seed, "keep_reloads": keep_reloads}, settings, log)
     with limit_threads(threads):
-        return follow_plan(plan, read(log), Run(plan.seed, device, progress_for(progress)))
+        return follow_plan(plan, read(log), Run(plan.seed, device, progress_for(progress), deadline))
+
+
+def deadline_after(time_budget: str | None) -> float | None:
+    try:
+        return None if time_budget is None else time.monotonic() + microseconds_in(str(time_budget)) / 1e6
+    except ValueError as error:
+        raise NextItemError(f"The time budget cannot be {time_budget!r}: {error}.") from None
 
 
 def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -> Recommender:
@@ -56,19 +67,18 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
     fingerprints = log.fingerprints()  # of whole sessions, which is how `evaluate` will meet them
     log, capping = cap_sessions(log)
     _check_trainable(plan, log)
-    validation = validation or own_validation(log)
-    older, newer, warnings = (
-        split_newest(log, _VALIDATION_SHARE, _VALIDATION_EVENTS) if validation is None else (log, validation, ())
-    )
+    validation = None if model.learns_held_out else validation or own_validation(log)
+    share, events = _LEARNED_SLICE if model.learns_held_out else _VALIDATION_SLICE
+    older, newer, warnings = split_newest(log, share, events) if validation is None else (log, validation, ())
     held_out = cases_of(newer, older.ids, plan.keep_reloads)
     data = TrainingData(older.sessions, older.ids.sizes, plan.keep_reloads, held_out)
     if len(held_out) and len(data.cases):
-        scorer = model.fit(data, plan.config, run)
-        figures = _validate(plan.model, scorer, data, newer)
+        scorer = model.fit(data, plan.config, run.share(0.78))
+        figures = _validate(plan.model, scorer, replace(data, validation=scorer.unlearned(held_out)), newer)
         if validation is None:
             log = log.grown_from(older.ids)
             data = TrainingData(log.sessions, log.ids.sizes, plan.keep_reloads)
-            scorer = scorer.update(data, len(older.sessions), run)
+            scorer = scorer.update(data, len(older.sessions), run.share(0.9))
     else:
         warnings = ("The log is too short to hold any sessions out, so the model was not validated.",)
         data = TrainingData(log.sessions, log.ids.sizes, plan.keep_reloads)

@@ -1,0 +1,147 @@
+"""The default model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from nextitem.core.ranker import Ranker, Rules
+from nextitem.core.ranking import Allowed, Ranking
+from nextitem.core.results import Explanation
+from nextitem.core.scorer import Run, Scorer, State, TrainingData
+from nextitem.core.sessions import Cases, Queries
+from nextitem.evaluation.metrics import gains, rank_targets
+from nextitem.rerank import reasons
+from nextitem.rerank.config import AutoConfig
+from nextitem.rerank.features import Evidence, joined
+from nextitem.rerank.judge import Judge
+from nextitem.rerank.learning import is_spared, learn
+from nextitem.rerank.panel import Panel, select
+from nextitem.rerank.sources import MAIN, SOURCES
+
+_SINGLES = (MAIN, "dtc", "vstan", "covisit")
+_UNTESTED_SINGLES = ("covisit", "vstan", MAIN)  # a log too short to hold anything out is too short for a network
+_BELOW_CANDIDATES = 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class Auto(Scorer):
+    """A learned ranker over the candidates of a network, similar sessions, counts and the user's history.
+
+    The sources learn the older sessions, and the ranker learns on the newest how far to trust each. Sources that add
+    too little for their time are dropped. Where the ranker has too few cases, or loses, the best source answers alone.
+    """
+
+    Config = AutoConfig
+    explains = True
+    learns_held_out = True
+    config: AutoConfig
+    panel: Panel
+    judge: Judge | None
+    facts: dict[str, Any]
+
+    @classmethod
+    def fit(cls, data: TrainingData, config: AutoConfig, run: Run) -> Self:
+        names = [name for name, source in SOURCES.items() if getattr(config.candidates, name) and source.applies(data)]
+        sources, evidence, networks = {}, Evidence.of(data), run.share(0.7)
+        for name in names:
+            share = networks.share(0.5) if name != names[-1] else networks
+            sources[name] = SOURCES[name].scorer.fit(data, config.of_source(name), share)
+        return cls.assemble(Panel(sources, evidence, config.candidates), data, config, run)
+
+    @classmethod
+    def assemble(cls, panel: Panel, data: TrainingData, config: AutoConfig, run: Run) -> Self:
+        """The model over sources that were fitted on `data`, whose validation cases they have not learned."""
+        if data.validation is None:
+            single = next(name for name in _UNTESTED_SINGLES if name in panel.sources)
+            return cls._alone(single, panel, config, "there are no held-out sessions to train a ranker on")
+        enough = len(data.validation) >= config.least_cases
+        cases = data.validation[is_spared(data.validation)] if enough else data.validation
+        singles = {name: _quality(panel.sources[name], data, cases) for name in _SINGLES if name in panel.sources}
+        single = max(singles, key=singles.__getitem__)
+        if not enough:
+            return cls._alone(single, panel, config, f"{len(cases):,} held-out cases are too few to train a ranker on")
+        learned = learn(panel, data, config.ranker_epochs, run)
+        if learned is None or learned[2] < singles[single]:
+            return cls._alone(single, panel, config, "the ranker did no better on validation data")
+        judge, added, _ = learned
+        kept = {name: source for name, source in panel.sources.items() if name in judge.blocks}
+        summary = f"A ranker combines {', '.join(kept)}."
+        if dropped := [name for name in panel.sources if name not in kept]:
+            summary += f" Dropped for adding too little: {', '.join(dropped)}."
+        return cls(config, replace(panel, sources=kept), judge, {"summary": summary, "gains": added})
+
+    @classmethod
+    def _alone(cls, name: str, panel: Panel, config: AutoConfig, reason: str) -> Self:
+        kept = {key: source for key, source in panel.sources.items() if key in (name, MAIN)}  # MAIN gives reasons
+        facts = {"summary": f"auto fell back to the best single model, {name}: {reason}.", "single": name}
+        return cls(config, replace(panel, sources=kept), None, facts)
+
+    def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
+        evidence, sources = Evidence.of(data, self.panel.evidence), {}
+        for name, source in self.panel.sources.items():
+            last = len(sources) == len(self.panel.sources) - 1
+            sources[name] = source.update(data, known_sessions, run if last else run.share(0.5))
+        return replace(self, panel=replace(self.panel, sources=sources, evidence=evidence))
+
+    def unlearned(self, cases: Cases) -> Cases:
+        return cases if self.judge is None else cases[is_spared(cases)]
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return self.panel.network.notes | {"sources": list(self.panel.sources)} | self.facts
+
+    def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
+        if self.judge is None:
+            return self.panel.sources[self.facts["single"]].top_k(queries, k, allowed)
+        best, free = Ranking.empty(len(queries), k), Allowed.everything(len(queries))
+        for rows, pool, blocks in self.panel.consider(queries, allowed, depth=k):
+            select(best, free, rows, pool.offsets, pool.items, self.judge(joined(blocks)))
+            if k > self.config.candidates.attention:
+                _continue_lists(best, rows, pool.main)
+        if "userpop" in self.panel.sources and len(empty := np.flatnonzero(queries.lengths == 0)):
+            own = self.panel.sources["userpop"].top_k(queries.take(empty), k, allowed.take(empty))
+            best.items[empty], best.scores[empty] = own
+        return best
+
+    def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
+        if self.judge is None:
+            return self.panel.sources[self.facts["single"]].score(queries, candidates)
+        scores = np.zeros(candidates.shape, np.float32)
+        if "userpop" in self.panel.sources:
+            scores = self.panel.sources["userpop"].score(queries, candidates)
+        for rows, _, blocks in self.panel.consider(queries, Allowed.everything(len(queries)), given=candidates):
+            scores[rows] = self.judge(joined(blocks)).reshape(len(rows), -1)
+        return scores
+
+    def explain(self, query: Queries, items: np.ndarray, name_of: Callable[[int], str]) -> list[Explanation]:
+        if not len(query.items):
+            return [Explanation(["in this user's history, or popular"], {}) for _ in items]
+        return reasons.explain(self.panel, self.judge, query, items, name_of)
+
+    def state(self) -> State:
+        sources = State(parts={name: source.state() for name, source in self.panel.sources.items()})
+        parts = {"sources": sources, "evidence": self.panel.evidence.state()}
+        return State(self.facts, parts=parts if self.judge is None else parts | {"judge": self.judge.state()})
+
+    @classmethod
+    def restore(cls, state: State, config: AutoConfig) -> Self:
+        stored = state.parts["sources"].parts
+        sources = {name: SOURCES[name].scorer.restore(part, config.of_source(name)) for name, part in stored.items()}
+        panel = Panel(sources, Evidence.restore(state.parts["evidence"]), config.candidates)
+        return cls(config, panel, Judge.restore(state.parts["judge"]) if "judge" in state.parts else None, state.values)
+
+
+def _quality(scorer: Scorer, data: TrainingData, cases: Cases) -> float:
+    ranks = rank_targets(Ranker(scorer, data.item_counts, data.keep_reloads), cases, Rules()).ranks
+    return float(gains(ranks, "ndcg@20").sum() / max(len(ranks), 1))
+
+
+def _continue_lists(best: Ranking, rows: np.ndarray, main: Ranking) -> None:
+    """A list longer than its candidates goes on in the network's order, so that its head does not depend on k."""
+    for row, items, scores in zip(rows, *main, strict=True):
+        count = int(np.isfinite(best.scores[row]).sum())
+        further = np.flatnonzero(np.isfinite(scores) & ~np.isin(items, best.items[row]))[: best.items.shape[1] - count]
+        places = slice(count, count + len(further))
+        best.items[row, places], best.scores[row, places] = items[further], scores[further] - _BELOW_CANDIDATES

@@ -1,0 +1,96 @@
+"""The features of a pool of candidates. Training and serving both get them here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nextitem.core.history import UserHistory
+from nextitem.core.ragged import lengths_of
+from nextitem.core.scorer import State, TrainingData
+from nextitem.core.sessions import Queries
+from nextitem.core.trends import trends_of
+from nextitem.core.visits import visits_of
+from nextitem.core.vocabulary import UNKNOWN
+from nextitem.rerank import kernels
+from nextitem.rerank.links import Links, link_features
+from nextitem.rerank.pool import OPINION, Pool
+from nextitem.rerank.sources import users_return
+
+_PAST_EVENTS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the features need from the training log, beyond the sources."""
+
+    links: Links
+    items: np.ndarray  # [items, columns] float32: the trends, and how long ago the item first and last occurred
+    timed: bool
+    type_slots: np.ndarray  # [event types] the place of each among the commonest, or −1. Empty without types.
+    history: UserHistory | None
+
+    @classmethod
+    def of(cls, data: TrainingData, like: Self | None = None) -> Self:
+        """With `like`, the features keep the columns that they have there."""
+        sessions, size = data.sessions, data.sizes.items
+        ages = np.linspace(1, 0, len(sessions.items), dtype=np.float32)
+        first, last = np.zeros(size, np.float32), np.ones(size, np.float32)
+        np.maximum.at(first, sessions.items, ages)
+        np.minimum.at(last, sessions.items, ages)
+        items = np.column_stack([trends_of(data), np.log(first + 0.003), np.log(last + 0.003)])
+        if like is None:
+            timed, slots, with_users = sessions.times is not None, _type_slots(data), users_return(data)
+        else:
+            timed, slots, with_users = like.timed, like.type_slots, like.history is not None
+        return cls(Links.of(data), items, timed, slots, UserHistory.of(sessions) if with_users else None)
+
+    def features(self, queries: Queries, pool: Pool, sources: Mapping[str, object], vectors: np.ndarray) -> "Blocks":
+        """`vectors` [items, d] are the main network's."""
+        pairs, events = (pool.offsets, pool.items), (queries.offsets, queries.items)
+        visits, latest = visits_of(*events), queries.items[queries.offsets[1:] - 1]
+        blocks = {name: pool.opinions[:, n * OPINION : (n + 1) * OPINION] for n, name in enumerate(sources)}
+        blocks["visits"] = kernels.visit_features(*pairs, visits)
+        blocks["likeness"] = kernels.likeness_features(*pairs, visits, vectors)
+        blocks["links"] = link_features(self.links, *pairs, *events, visits)
+        blocks["item"] = self.items[pool.items]
+        blocks["latest item"] = self.items[latest].repeat(lengths_of(pool.offsets), 0)
+        if self.timed:
+            times = np.zeros(len(queries.items), np.int64) if queries.times is None else queries.times
+            blocks["times"] = kernels.time_features(*pairs, *events, times)
+            blocks["times"] *= queries.times is not None
+        if len(self.type_slots):
+            types = np.full(len(queries.items), UNKNOWN) if queries.event_types is None else queries.event_types
+            slots = np.append(self.type_slots, -1)[np.minimum(types, len(self.type_slots))]
+            blocks["types"] = kernels.type_features(*pairs, *events, slots)
+        if self.history is not None:
+            past = self.history.before(queries).latest_items(_PAST_EVENTS)
+            blocks["past"] = kernels.past_features(*pairs, latest, *past, vectors)
+        return blocks
+
+    def state(self) -> State:
+        parts = {"links": State(arrays=self.links._asdict())}
+        if self.history is not None:
+            parts["history"] = State(arrays=self.history.to_arrays())
+        return State({"timed": self.timed}, {"items": self.items, "type_slots": self.type_slots}, parts)
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        history = UserHistory.from_arrays(state.parts["history"].arrays) if "history" in state.parts else None
+        return cls(Links(**state.parts["links"].arrays), **state.arrays, **state.values, history=history)
+
+
+Blocks = dict[str, np.ndarray]  # by name, each [pairs, columns]
+
+
+def joined(blocks: Blocks) -> np.ndarray:
+    return np.concatenate(list(blocks.values()), 1)
+
+
+def _type_slots(data: TrainingData) -> np.ndarray:
+    types = data.sessions.event_types
+    if types is None or data.sizes.event_types < 2:
+        return np.empty(0, np.int64)
+    places = np.argsort(np.argsort(-np.bincount(types[types != UNKNOWN], minlength=data.sizes.event_types)))
+    return np.where(places < kernels.TYPE_SLOTS, places, -1)

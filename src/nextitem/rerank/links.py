@@ -1,0 +1,153 @@
+"""How often items met in training sessions, and the features that follow from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from nextitem.core.index import distinct
+from nextitem.core.ragged import offsets_of, row_of
+from nextitem.core.scorer import TrainingData
+from nextitem.core.visits import Visits
+from nextitem.counting.sparse import places_in
+
+NEXT, PREVIOUS, LATER, NEAR = range(4)
+KINDS = 4
+LINK_FEATURES = 3 * KINDS + 6
+_WINDOW = 8
+_MAX_PARTNERS = 1000
+_MAX_EVENTS = 20_000  # of one item, the newest
+_MAX_TRIPLES = 300
+_HALF_LIFE = 0.4  # of NEAR, as a share of the log's events
+_STEPS = 20.0  # a byte holds _STEPS · ln(1 + 4 · count)
+_VOTERS = 12
+
+
+class Links(NamedTuple):
+    """Row a lists the items that came within a few events of a. The triples say what followed each pair of items."""
+
+    offsets: np.ndarray  # [items + 1]
+    partners: np.ndarray  # [entries] int32, rising in each row
+    strengths: np.ndarray  # [entries, KINDS] uint8
+    item_counts: np.ndarray  # [items] float32
+    pairs: np.ndarray  # [triples] int64, rising: two consecutive items
+    thirds: np.ndarray  # [triples] int32
+
+    @classmethod
+    def of(cls, data: TrainingData) -> "Links":
+        sessions = data.sessions
+        items, rows = sessions.items, row_of(sessions.offsets)
+        table = _count(items, rows, np.argsort(items, kind="stable"), offsets_of(data.item_counts))
+        firsts = np.flatnonzero(rows[2:] == rows[:-2])
+        pairs = (items[firsts].astype(np.int64) << 32) + items[firsts + 1]
+        order = np.argsort(pairs, kind="stable")
+        return cls(*table, data.item_counts.astype(np.float32), pairs[order], items[firsts[order] + 2])
+
+
+@njit(cache=True, nogil=True)
+def _count(
+    items: np.ndarray, rows: np.ndarray, by_item: np.ndarray, first_event: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    room = 0
+    for item in range(len(first_event) - 1):
+        room += min(2 * _WINDOW * (first_event[item + 1] - first_event[item]), _MAX_PARTNERS)
+    offsets = np.zeros(len(first_event), np.int64)
+    partners, strengths = np.empty(room, np.int32), np.empty((room, KINDS), np.uint8)
+    met, distances = np.empty(2 * _WINDOW * _MAX_EVENTS, np.int32), np.empty(2 * _WINDOW * _MAX_EVENTS, np.int32)
+    freshness = np.empty(len(met), np.float32)
+    for item in range(len(first_event) - 1):
+        count = 0
+        for event in by_item[max(first_event[item], first_event[item + 1] - _MAX_EVENTS) : first_event[item + 1]]:
+            fresh = 0.5 ** ((1 - event / len(items)) / _HALF_LIFE)
+            for other in range(max(event - _WINDOW, 0), min(event + _WINDOW + 1, len(items))):
+                if other != event and rows[other] == rows[event]:
+                    met[count], distances[count], freshness[count] = items[other], other - event, fresh
+                    count += 1
+        found, places = distinct(met[:count])
+        totals, near = np.zeros((len(found), KINDS)), np.zeros(len(found))
+        for meeting in range(count):
+            place, distance = places[meeting], distances[meeting]
+            totals[place, NEXT] += distance == 1
+            totals[place, PREVIOUS] += distance == -1
+            totals[place, LATER] += (distance > 0) / distance
+            totals[place, NEAR] += freshness[meeting] / np.sqrt(abs(distance))
+            near[place] = -totals[place, NEAR]
+        kept = np.argsort(near)[:_MAX_PARTNERS]
+        for place in range(len(near)):
+            near[place] = found[kept[place]] if place < len(kept) else np.inf
+        end = offsets[item]
+        for place in np.argsort(near)[: len(kept)]:
+            partners[end] = found[kept[place]]
+            for kind in range(KINDS):
+                strengths[end, kind] = min(round(_STEPS * np.log1p(4 * totals[kept[place], kind])), 255)
+            end += 1
+        offsets[item + 1] = end
+    return offsets, partners[: offsets[-1]].copy(), strengths[: offsets[-1]].copy()
+
+
+@njit(cache=True, nogil=True)
+def _entry(links: Links, item: int, partner: int) -> int:
+    """Where `partner` stands in the row of `item`, or −1."""
+    low, end = links.offsets[item], links.offsets[item + 1]
+    span = end - low
+    while span > 1:  # without a branch on the comparison, which could not be predicted
+        half = span // 2
+        low += half * np.int64(links.partners[low + half] <= partner)
+        span -= half
+    return low if low < end and links.partners[low] == partner else -1
+
+
+@njit(cache=True, nogil=True)
+def times_followed(links: Links, item: int, partner: int) -> float:
+    """How often `partner` came after `item`, where a meeting d events later counts 1 / d."""
+    entry = _entry(links, item, partner)
+    return 0.0 if entry < 0 else np.expm1(links.strengths[entry, LATER] / _STEPS) / 4
+
+
+@njit(cache=True, nogil=True)
+def link_features(
+    links: Links,
+    offsets: np.ndarray,
+    candidates: np.ndarray,
+    event_offsets: np.ndarray,
+    events: np.ndarray,
+    visits: Visits,
+) -> np.ndarray:
+    """[pairs, LINK_FEATURES]: the links from the latest two items, between those two, and from the whole session."""
+    out = np.zeros((len(candidates), LINK_FEATURES), np.float32)
+    counts = np.expm1(np.arange(256) / _STEPS) / 4
+    for row in range(len(offsets) - 1):
+        start, stop, last = offsets[row], offsets[row + 1], event_offsets[row + 1] - 1
+        voters = visits.items[visits.offsets[row] : visits.offsets[row + 1]][:_VOTERS]
+        sums = np.zeros((stop - start, 4))
+        for age, voter in enumerate(voters):
+            for pair in range(start, stop):
+                entry = _entry(links, voter, candidates[pair])
+                if entry < 0:
+                    continue
+                if age < 2:
+                    for kind in range(KINDS):
+                        out[pair, age * KINDS + kind] = links.strengths[entry, kind] / _STEPS
+                if voter != candidates[pair]:
+                    near, own = counts[links.strengths[entry, NEAR]], links.item_counts[voter]
+                    sums[pair - start, 0] += 1
+                    sums[pair - start, 1] += near / (1 + age)
+                    sums[pair - start, 2] += 30 * near / (3 + own) / (1 + age)
+                    sums[pair - start, 3] += 30 * near / np.sqrt((3 + own) * (3 + links.item_counts[candidates[pair]]))
+        between = _entry(links, voters[1], voters[0]) if len(voters) > 1 else -1
+        thirds, seconds = np.zeros(stop - start), 0
+        if last > event_offsets[row]:
+            key = (np.int64(events[last - 1]) << 32) + events[last]
+            end = np.searchsorted(links.pairs, key + 1)
+            seconds = min(end - np.searchsorted(links.pairs, key), _MAX_TRIPLES)
+            found, places = distinct(links.thirds[end - seconds : end])
+            followers = np.bincount(places)
+            for column, place in enumerate(places_in(found, candidates[start:stop])):
+                thirds[column] = followers[place] if place < len(found) else 0
+        for pair in range(start, stop):
+            for kind in range(KINDS):
+                out[pair, 2 * KINDS + kind] = links.strengths[between, kind] / _STEPS if between >= 0 else 0
+                out[pair, 3 * KINDS + kind] = np.log1p(np.float32(sums[pair - start, kind]))
+            out[pair, 4 * KINDS] = np.log1p(np.float32(thirds[pair - start]))
+            out[pair, 4 * KINDS + 1] = np.log1p(np.float32(seconds))
+    return out

@@ -1,0 +1,71 @@
+"""The scorers that `auto` draws on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from nextitem.core.scorer import Run, Scorer, TrainingData
+from nextitem.core.settings import Settings
+from nextitem.core.trends import RECENT, trends_of
+from nextitem.core.vocabulary import UNKNOWN
+from nextitem.counting.covisit import Covisit
+from nextitem.counting.pop import Pop, PopConfig
+from nextitem.counting.recent import Recent
+from nextitem.counting.userpop import UserPop
+from nextitem.counting.vstan import VSTAN
+from nextitem.neural.models.attention import Attention
+from nextitem.neural.models.dtc import DTC
+from nextitem.neural.scorer import scorer_for
+
+MAIN = "attention"
+_RETURNING_SHARE = 0.05
+
+
+class Candidates(Settings):
+    attention: int = Field(80, ge=20, le=1000)
+    """How many candidates the network proposes."""
+    vstan: int = Field(40, ge=0, le=1000)
+    """How many similar sessions propose. 0 turns a source off."""
+    covisit: int = Field(20, ge=0, le=1000)
+    """How many the counts of what follows what propose."""
+    recent: int = Field(50, ge=0, le=1000)
+    """How many of the session's own items are proposed."""
+    trending: int = Field(5, ge=0, le=1000)
+    """How many of the lately popular items are proposed."""
+    userpop: int = Field(30, ge=0, le=1000)
+    """How many of the user's own items are proposed, where users return."""
+    dtc: int = Field(40, ge=0, le=1000)
+    """How many the network that knows the user proposes, where users return."""
+
+
+class Trending(Pop):
+    @classmethod
+    def fit(cls, data: TrainingData, config: PopConfig, run: Run) -> Self:
+        popularity = np.exp(2 * trends_of(data)[:, RECENT])
+        return cls(config, popularity, np.argsort(-popularity, kind="stable").astype(np.int32))
+
+
+def users_return(data: TrainingData) -> bool:
+    users = data.sessions.users[data.sessions.users != UNKNOWN]
+    return len(users) - len(np.unique(users)) >= _RETURNING_SHARE * len(data.sessions)
+
+
+class Source(NamedTuple):
+    scorer: type[Scorer]
+    cost: float  # of a query, where the main network has 1. It is fixed, so that a seed always gives one model.
+    depth: int = 0  # how far down its list the other sources' candidates are looked up
+    settings: dict[str, Any] = {}  # noqa: RUF012
+    applies: Callable[[TrainingData], bool] = lambda data: True
+
+
+SOURCES = {
+    "covisit": Source(Covisit, 0.1, 100),
+    "vstan": Source(VSTAN, 0.3, 200),
+    "recent": Source(Recent, 0.0),
+    "trending": Source(Trending, 0.05),
+    "userpop": Source(UserPop, 0.0, 100, applies=users_return),
+    MAIN: Source(scorer_for(Attention), 1.0),
+    "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best"}, applies=users_return),
+}
