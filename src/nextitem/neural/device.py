@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 import torch
 
 from nextitem.core.errors import NextItemError, unknown_name
@@ -22,6 +23,11 @@ def choose_device(name: str) -> torch.device:
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise NextItemError(f"There is no GPU {name!r} that torch can use. Leave the device at auto, or choose cpu.")
     return torch.device(name)
+
+
+def memory_of(device: torch.device) -> int:
+    """In bytes, whether free or not."""
+    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
 
 
 def to_device(values: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:

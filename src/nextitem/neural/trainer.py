@@ -10,7 +10,7 @@ from nextitem.core.errors import NextItemError
 from nextitem.core.scorer import Run, TrainingData
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Batch, Targets
-from nextitem.neural.device import keep_freed_memory
+from nextitem.neural.device import keep_freed_memory, memory_of
 from nextitem.neural.losses.scl import SCLLoss
 from nextitem.neural.negatives import NegativeSampler
 from nextitem.neural.network import Network
@@ -42,6 +42,13 @@ class Trainer:
         count = config.negatives if negatives is None else negatives
         self._negatives = NegativeSampler(data.item_counts, count, config.negative_power, self._device)
         self._scl = SCLLoss(**config.scl.model_dump())
+        needed = self._scl.bytes_needed(data.sizes.items, config.dim)
+        if scl_weight and needed > memory_of(self._device):
+            raise NextItemError(
+                f"SCL's {config.scl.form} form would take about {needed / 1e9:,.0f} GB for {data.sizes.items:,} items, "
+                f"and the {self._device.type} has {memory_of(self._device) / 1e9:,.0f} GB. Lower scl.neighbours or "
+                "scl.sample, or set scl.form=sampled."
+            )
 
     def train(
         self,

@@ -17,6 +17,7 @@ from nextitem.neural.layers.fast import unit
 
 _BLOCK_CELLS = 2**22
 _GPU_BLOCK_CELLS = 2**27
+_COPIES = 6  # of a looked-up vector that are alive at once, gradients included
 
 
 class SCLLoss(nn.Module):
@@ -24,7 +25,8 @@ class SCLLoss(nn.Module):
 
     - `exact` sums over all pairs, a block of rows at a time.
     - `sampled` sums within a random sample of m items, and scales the sum by (n − 1) / (m − 1).
-    - `knn` sums over each of m random items' k − 1 nearest, which are searched for afresh every so many calls.
+    - `knn` sums over each of m random items' k − 1 nearest, which are searched for afresh every so many calls, or at
+      each call where k is large.
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -46,14 +48,38 @@ class SCLLoss(nn.Module):
             scale = (count - 1) / max(len(anchors) - 1, 1)
             return _AllPairs.apply(unit(lookup(anchors)), config.temperature, scale)
 
+        if self._compares_all(count):
+            units = unit(lookup(torch.arange(count, device=device)))
+            others = (units.index_select(0, anchors) @ units.T).scatter_(1, anchors[:, None], -torch.inf)
+            cosines = others.topk(config.neighbours - 1, sorted=False).values
+        else:
+            cosines = self._remembered_cosines(lookup, count, anchors)
+        return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
+
+    def bytes_needed(self, count: int, dim: int) -> int:
+        """About how much memory a call and its backward pass take."""
+        config = self.config
+        anchors = count if config.form == "exact" else min(config.sample, count)
+        if config.form != "knn" or count <= config.neighbours:
+            return 4 * (_COPIES * anchors * dim + 2 * max(_BLOCK_CELLS, 16 * anchors))
+        if self._compares_all(count):
+            return 4 * _COPIES * (count * dim + anchors * (count + config.neighbours) // 2)
+        return 4 * _COPIES * dim * (count + anchors * config.neighbours) + 16 * count * config.neighbours
+
+    def _compares_all(self, count: int) -> bool:
+        """Whether one product with every item costs less than fetching each anchor's neighbours."""
+        return min(self.config.sample, count) * self.config.neighbours > 4 * count
+
+    def _remembered_cosines(self, lookup: Callable[[Tensor], Tensor], count: int, anchors: Tensor) -> Tensor:
+        """[m, k − 1]"""
+        config, device = self.config, anchors.device
         if self._calls % config.search_every == 0:
             with torch.no_grad():
                 self._nearest = nearest(unit(lookup(torch.arange(count, device=device))), config.neighbours - 1)
         self._calls += 1
         groups = torch.cat([anchors[:, None], self._nearest[anchors]], 1)  # [m, k], each anchor first
         vectors = unit(lookup(groups.view(-1))).view(*groups.shape, -1)
-        cosines = (vectors[:, :1] * vectors[:, 1:]).sum(2)  # [m, k − 1]
-        return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
+        return (vectors[:, :1] * vectors[:, 1:]).sum(2)
 
 
 def _distinct(count: int, size: int) -> Tensor:
