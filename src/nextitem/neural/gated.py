@@ -7,23 +7,28 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from nextitem.core.scorer import Sizes, TrainingData
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Batch, Negatives, Targets
-from nextitem.neural.config import NetworkConfig, Share, Width
+from nextitem.neural.config import NetworkConfig, Rate, Share, Width
 from nextitem.neural.layers.gate import Candidates, Gate, Sides
 from nextitem.neural.layers.users import UserEmbedding
 from nextitem.neural.losses.softmax import ABSENT
 from nextitem.neural.network import ItemTable, Network
 
-_CHUNK_CELLS = 500_000  # of the [rows, neighbours, items] logits, so that they stay in the processor's cache
+_CHUNK_CELLS = 2_000_000  # of the [rows, neighbours, items] logits, so that they stay in the processor's cache
 
 
 class GatedConfig(NetworkConfig):
     dim: Width = 64
     """The length of item and user vectors."""
+    embedding_rate: Rate = 0.02
+    """The rate for the rows of embedding tables."""
+    negatives: int = Field(1024, ge=0)
+    """Items drawn each step and shared by its cases. 0, or a catalogue no larger than this, means a full softmax."""
     gate_dropout: Share = 0.0
     """Dropout on the gate's inputs."""
     user_dropout: Share = 0.1

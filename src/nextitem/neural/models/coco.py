@@ -29,7 +29,7 @@ class COCOConfig(GatedConfig):
     """Dropout on the gate's inputs."""
     user_dropout: Share = 0.0
     """The share of training cases whose user vector is withheld."""
-    dropout: Share = 0.0
+    dropout: Share = 0.2
     """Dropout on the vectors of the session's items."""
     beta: Weight = 1.0
     """β, the weight of the self-supervised loss on the gate."""
@@ -41,7 +41,7 @@ class COCOConfig(GatedConfig):
     """How many of the user's latest events the gate's labels and the boost look at."""
     neighbours: int = Field(9, ge=0, le=100)
     """How many sessions lend their user and recent list. 0 predicts from the user's own."""
-    boost: Weight = 0.001
+    boost: Weight = 0.01
     """ε, added to the probability of the items that the user or a neighbour has used. The authors have 0.1."""
 
 

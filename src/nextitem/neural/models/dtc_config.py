@@ -39,10 +39,6 @@ class DTCConfig(GatedConfig):
     """paper is the paper's literal form. best adds the attention encoder and the reminders. Given settings win."""
     dim: Width = 128
     """The length of item and user vectors."""
-    embedding_rate: Rate = 0.02
-    """The rate for the rows of embedding tables."""
-    negatives: int = Field(1024, ge=0)
-    """Items drawn each step and shared by its cases. 0, or a catalogue no larger than this, means a full softmax."""
     alpha: Weight = 0.1
     """α, the weight of the counterfactual tower. 0 removes that tower."""
     beta: Weight = 0.1
