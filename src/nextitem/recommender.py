@@ -12,9 +12,9 @@ from nextitem.core.catalogue import Catalogue
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Ids, Log
 from nextitem.core.ranker import FALLBACK, Ranker, Rules
+from nextitem.core.request import listed, session_of
 from nextitem.core.results import Recommendation, Recommendations, Training
 from nextitem.core.scorer import State
-from nextitem.core.sessions import Sessions
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary, as_id
 from nextitem.model_file import read_state, write_state
 from nextitem.registry import model_names, scorer_class
@@ -44,17 +44,21 @@ class Recommender:
         user: object = None,
         exclude_seen: bool = False,
         *,
+        event_types: Iterable[object] | None = None,
+        times: Iterable[object] | None = None,
         explain: bool = False,
     ) -> Recommendations:
-        """The `k` items most likely to follow `items`, which are a session's ids from oldest to latest."""
+        """The `k` items most likely to follow `items`, which are a session's ids from oldest to latest.
+
+        `event_types` and `times` (datetimes, ISO text or epochs) hold one entry for each item. With them, the answer is
+        the one that `evaluate` scores for a log that has those columns.
+        """
         if explain and not self.ranker.scorer.explains:
             able = " or ".join(name for name in model_names() if scorer_class(name).explains)
             raise NextItemError(f"{self.training.model} cannot explain its answers. Train {able}, which can.")
-        single = isinstance(items, str) or not isinstance(items, Iterable)
-        session = [as_id(item) for item in ([items] if single else items)]
+        session = [as_id(item) for item in listed(items)]
         indices = self.ids.items.encode(session)
-        users = np.array([UNKNOWN], np.int32) if user is None else self.ids.users.encode([as_id(user)])
-        prefix = Sessions(np.array([0, len(session)]), indices, users).whole()
+        prefix = session_of(self.ids, indices, user, event_types, times, self.layout.get("time_format")).whole()
         answers = self.ranker.rank(prefix, checked_k(k), Rules(exclude_seen))
         names, title, known = self.ids.items.ids, self.catalogue.title, indices.tolist()
         seen = set(known)

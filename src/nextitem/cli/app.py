@@ -140,6 +140,8 @@ def recommend(
     model: ModelArgument,
     items: Annotated[list[str] | None, typer.Argument(metavar="[ITEM]...", help="The session, oldest first.")] = None,
     user: Annotated[str | None, typer.Option(metavar="ID", help="Whose session it is.")] = None,
+    event_types: Annotated[str | None, typer.Option(metavar="A,B,...", help="One for each item: view,cart.")] = None,
+    times: Annotated[str | None, typer.Option(metavar="A,B,...", help="One for each item: ISO or epochs.")] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many items.")] = 20,
     exclude_seen: ExcludeSeen = False,
     explain: Annotated[bool, typer.Option("--explain", help="Say why each item was chosen.")] = False,
@@ -155,12 +157,16 @@ def recommend(
         raise NextItemError("--sessions LOG and --out FILE go together. Give both, or list one session's items.")
     with limit_threads(threads):
         if sessions is None or out is None:
-            show(nextitem.load(model).recommend(items or [], k, user, exclude_seen, explain=explain), as_json)
+            types, moments = (None if text is None else text.split(",") for text in (event_types, times))
+            best = nextitem.load(model).recommend(
+                items or [], k, user, exclude_seen, event_types=types, times=moments, explain=explain
+            )
+            show(best, as_json)
             return
         if explain:
             raise NextItemError("--explain works on one session. List its items in place of --sessions.")
-        if items or user is not None:
-            raise NextItemError("With --sessions, items and users come from that log. Leave them off the command.")
+        if items or (user, event_types, times) != (None, None, None):
+            raise NextItemError("With --sessions, events and users come from that log. Leave them off the command.")
         check_table_path(out, inputs=[model, sessions])
         trained = nextitem.load(model)
         log = read_log(sessions, reading, trained.layout)

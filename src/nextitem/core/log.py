@@ -65,8 +65,8 @@ class Log:
         """The sessions with the indices of other vocabularies, usually a model's."""
         if ids is self.ids:
             return self.sessions
-        items, users, event_types = (theirs.encode(ours.ids) for ours, theirs in zip(self.ids, ids, strict=True))
-        return _renumbered(self.sessions, items, users, event_types)
+        items, users = ids.items.encode(self.ids.items.ids), ids.users.encode(self.ids.users.ids)
+        return _renumbered(self.sessions, items, users, ids.event_types.encode_any_case(self.ids.event_types.ids))
 
     def grown_from(self, ids: Ids) -> Self:
         """The same log under vocabularies that begin with `ids`, all of which must occur in it."""

@@ -1,6 +1,7 @@
 """The map between the user's ids, which are always text, and 0..n−1."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Real
@@ -18,6 +19,11 @@ def as_id(value: object) -> str:
     if isinstance(value, Real) and value % 1 == 0:
         return str(int(value))  # type: ignore[call-overload]
     return str(value)
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in case."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 class Vocabulary:
@@ -40,6 +46,11 @@ class Vocabulary:
         """The index of each id, or UNKNOWN."""
         index_of = self._indices.get
         return np.array([index_of(id_, UNKNOWN) for id_ in ids], np.int32)
+
+    def encode_any_case(self, names: Sequence[str]) -> np.ndarray:
+        """`encode` for a few names, such as event types, that are one whatever their case."""
+        indices = {folded(name): index for index, name in enumerate(self.ids)}
+        return np.array([self._indices.get(name, indices.get(folded(name), UNKNOWN)) for name in names], np.int32)
 
     def decode(self, indices: np.ndarray) -> list[str]:
         return [self.ids[index] for index in indices.tolist()]

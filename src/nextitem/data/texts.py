@@ -1,6 +1,5 @@
 """Columns of text as integer codes, so that each distinct value is cleaned, and held in memory, once."""
 
-import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextitem.core.vocabulary import UNKNOWN
+from nextitem.core.vocabulary import UNKNOWN, folded
 
 # `NA` may well be an item, but it is never a person.
 _NO_ITEM = r"|\\N|\(not set\)"
@@ -43,7 +42,7 @@ class Texts(NamedTuple):
 
     def folded(self) -> "Texts":
         """Values that differ only in case become one, in its most frequent spelling."""
-        keys = [value and unicodedata.normalize("NFKC", value).casefold() for value in self.values.to_pylist()]
+        keys = [value and folded(value) for value in self.values.to_pylist()]
         if len(set(keys)) == len(keys):
             return self
         counts, code_of = np.bincount(self.codes + 1)[1:], np.full(len(keys) + 1, UNKNOWN, np.int32)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.errors import NextItemError
-from nextitem.core.sessions import MICROSECONDS_A_DAY
+from nextitem.core.request import MICROSECONDS_IN, SMALLEST_EPOCH, epoch_unit
 from nextitem.data.sources.table import Table
 from nextitem.data.sql import as_number, identifier, literal
 from nextitem.data.texts import NO_VALUE
@@ -16,7 +16,6 @@ NO_TIME = -(2**62)
 UNREADABLE = NO_TIME + 1
 EARLIEST, LATEST = (int(np.datetime64(year, "us").astype(np.int64)) for year in ("1000", "9999"))
 
-_MICROSECONDS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "days": float(MICROSECONDS_A_DAY)}
 _SPREADSHEET_1970 = 25_569
 _NUMBER = r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?"
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
@@ -168,9 +167,9 @@ def _both_orders(table: Table, text: str, first: str) -> dict[str, str]:
 
 def _unit(name: str, values: list[str], remembered: str | None) -> str:
     typical = _typical(values)
-    if typical >= 1e8:
-        return "s" if typical < 1e11 else "ms" if typical < 1e14 else "us" if typical < 1e17 else "ns"
-    if remembered in _MICROSECONDS_IN:
+    if typical >= SMALLEST_EPOCH:
+        return epoch_unit(typical)
+    if remembered in MICROSECONDS_IN:
         return remembered
     numbers = _floats(values)
     # Spreadsheets count days from 1900. These are the years 1990 to 2039.
@@ -183,8 +182,8 @@ def _sql_for(format_: str, text: str) -> str:
         return f"try_cast({text} AS BIGINT) // 1000"
     if format_ == "days":
         return f"try_cast(({_decimal(text)} - {_SPREADSHEET_1970}) * 86400000 AS BIGINT) * 1000"
-    if format_ in _MICROSECONDS_IN:
-        return f"try_cast({_decimal(text)} * {_MICROSECONDS_IN[format_]} AS BIGINT)"
+    if format_ in MICROSECONDS_IN:
+        return f"try_cast({_decimal(text)} * {MICROSECONDS_IN[format_]} AS BIGINT)"
     if format_ in ("day-first", "month-first"):
         order = "%d %m" if format_ == "day-first" else "%m %d"
         dated = _patterns(_tidied(text), (f"{order} %y", f"{order} %Y"))

@@ -1,13 +1,12 @@
 """Cutting one log into a training log and a test log."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from typing import Any
 
 from nextitem.core.errors import NextItemError
+from nextitem.core.request import iso_microseconds
 from nextitem.data.reading import read
 from nextitem.evaluation.split import Split, split_at, split_newest
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def split(log: Any, at: str | date | None = None, share: float = 0.1) -> Split:
@@ -28,9 +27,8 @@ def split(log: Any, at: str | date | None = None, share: float = 0.1) -> Split:
 
 def _microseconds(at: str | date) -> int:
     try:
-        moment = datetime.fromisoformat(str(at))
+        return iso_microseconds(str(at))
     except ValueError:
         raise NextItemError(
             f"Cannot read {at!r} as a time. Write it as 2026-03-01 or 2026-03-01T12:00+01:00."
         ) from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
