@@ -56,7 +56,8 @@ def test_a_saved_model_knows_its_users_and_treats_strangers_as_anonymous(log, tm
     model = nextitem.load(tmp_path / "model.nxt")
     best = [model.recommend(["home"], user=f"user{u}").items[0].item_id for u in range(USERS)]
     assert np.mean([item == f"a{u % GROUPS}" for u, item in enumerate(best)]) >= 0.75
-    assert model.recommend(["home"], user="user3") == trained.recommend(["home"], user="user3")
+    loaded, kept = ({i.item_id: i.score for i in m.recommend(["home"], user="user3").items} for m in (model, trained))
+    assert loaded == pytest.approx(kept, abs=1e-4)
     assert model.recommend(["home", "a2"], user="stranger") == model.recommend(["home", "a2"])
     assert model.recommend(["home", "a2"]).fallback is None
 

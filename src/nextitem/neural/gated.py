@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nextitem.core.scorer import Sizes, TrainingData
 from nextitem.core.sessions import Cases
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch, Negatives, Targets
 from nextitem.neural.config import NetworkConfig, Rate, Share, Width
 from nextitem.neural.layers.gate import Candidates, Gate, Sides
@@ -35,6 +36,8 @@ class GatedConfig(NetworkConfig):
     """The share of training cases whose user vector is withheld, which prepares the model for unknown users."""
     xavier: bool = False
     """Start item and user vectors from Xavier's uniform distribution. Otherwise user vectors start at zero."""
+
+    space = Space(user_dropout=DROPOUT)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ def match(index: SessionIndex, measure: Measure, random: np.random.Generator) ->
     marks = random.integers(0, 2**64, len(index.item_offsets) - 1, np.uint64)
     sets, users = np.add.reduceat(marks[index.items], index.offsets[:-1])[original], index.users[original]
     by_set = np.argsort(sets, kind="stable")
-    first, end = (sets[by_set].searchsorted(sets[partners], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, end = (sets[by_set].searchsorted(sets[partners], side) for side in ("left", "right"))
     drawn = by_set[random.integers(first, end)]
     others = (drawn != np.arange(len(drawn))) & ((users[drawn] != users) | (users == UNKNOWN))
     return np.where(others & (partners != UNKNOWN), drawn, partners)

@@ -22,7 +22,7 @@ class _PairDots(torch.autograd.Function):
         return torch.from_numpy(_dots(*(tensor.detach().numpy() for tensor in inputs)))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         d_left, d_right = _spread(*(tensor.detach().numpy() for tensor in (*context.saved_tensors, gradient)))
         return torch.from_numpy(d_left), torch.from_numpy(d_right), None, None
 

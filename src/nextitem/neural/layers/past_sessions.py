@@ -8,6 +8,7 @@ from pydantic import Field
 from nextitem.core.history import Past
 from nextitem.core.ragged import row_of
 from nextitem.core.sessions import Prefixes
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig, Share
 
@@ -21,6 +22,8 @@ class PastSessionsConfig(NetworkConfig):
     """Dropout on the items' vectors."""
     state_dropout: Share = 0.2
     """Dropout on the recurrent states."""
+
+    space = Space(input_dropout=DROPOUT, state_dropout=DROPOUT, history_sessions=[2, 5, 10, 20])
 
 
 class PastSessions(NamedTuple):

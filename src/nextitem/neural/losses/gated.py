@@ -53,7 +53,7 @@ class _LogSumExp(torch.autograd.Function):
         return peaks - matrix.amax(1).log()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         taste, difference, vectors, by_taste, by_difference, by_lean = context.saved_tensors
         column = gradient[:, None]
         d_session = (by_difference @ vectors).mul_(column)

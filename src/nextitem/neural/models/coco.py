@@ -13,6 +13,7 @@ from nextitem.core.index import end_times
 from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
 from nextitem.core.scorer import Sizes, TrainingData
 from nextitem.core.sessions import Queries
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch, Targets
 from nextitem.neural.config import Count, Share, Weight
 from nextitem.neural.gated import GatedConfig, GatedNetwork, TrainingBatch
@@ -43,6 +44,8 @@ class COCOConfig(GatedConfig):
     """How many sessions lend their user and recent list. 0 predicts from the user's own."""
     boost: Weight = 0.01
     """ε, added to the probability of the items that the user or a neighbour has used. The authors have 0.1."""
+
+    space = Space(dropout=DROPOUT, beta=[0, 0.1, 1], boost=[0, 0.01, 0.1])
 
 
 class _Neighbours(NamedTuple):

@@ -10,6 +10,7 @@ from torch.nn.functional import layer_norm
 
 from nextitem.core.scorer import Sizes
 from nextitem.core.sessions import Cases
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import Count, NetworkConfig, Share, Width
 from nextitem.neural.layers.fast import dropout, unit
@@ -30,6 +31,8 @@ class CSRMConfig(NetworkConfig):
     """Dropout on the items' vectors."""
     state_dropout: Share = 0.3
     """Dropout on the fused vector."""
+
+    space = Space(input_dropout=DROPOUT, state_dropout=DROPOUT, neighbours=[64, 128, 256])
 
 
 class CSRM(Network):

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from nextitem.core.index import Measure
+from nextitem.core.space import DROPOUT, Space, Span
 from nextitem.neural.config import Rate, Share, Weight, Width
 from nextitem.neural.gated import GatedConfig
 
@@ -72,6 +73,8 @@ class DTCConfig(GatedConfig):
     """How many of the user's latest events the reminders look at."""
     staleness: float = Field(0.3, ge=0, le=1)
     """The reminders train with up to this share of the user's past hidden, as the newest part is when serving."""
+
+    space = Space(dropout=DROPOUT, scale=Span(8.0, 32.0, log=True), alpha=[0, 0.1, 0.4], intervention=[0, 0.1, 0.3])
 
     @classmethod
     def parse(cls, *layers: Mapping[str, Any]) -> Self:

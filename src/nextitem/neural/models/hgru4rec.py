@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from nextitem.core.ragged import lengths_of
 from nextitem.core.scorer import Sizes, TrainingData
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import Count, Share
 from nextitem.neural.layers.embedding import Embedding
@@ -25,6 +26,8 @@ class HGRU4RecConfig(PastSessionsConfig):
     """Whether the user's state only starts the session's GRU, or also enters each of its steps."""
     user_dropout: Share = 0.2
     """Dropout on the user's state."""
+
+    space = Space(user_dropout=DROPOUT)
 
 
 class HGRU4Rec(Network):
