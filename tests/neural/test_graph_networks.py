@@ -7,7 +7,7 @@ from nextitem.core.scorer import Run, Sizes, TrainingData
 from nextitem.neural.batch import Batch
 from nextitem.neural.layers.propagation import _Rows
 from nextitem.neural.models import gcegnn
-from nextitem.neural.network import ItemTable
+from nextitem.neural.table import ItemTable
 from nextitem.neural.trainer import Trainer
 from nextitem.registry import model_class, scorer_class
 from tests.core.builders import random_sessions, rows_of, sessions_of

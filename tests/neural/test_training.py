@@ -12,6 +12,7 @@ from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.layers.fast import dropout
 from nextitem.neural.losses.geometry import uniformity
 from nextitem.neural.network import Network
+from nextitem.neural.table import ItemTable
 from nextitem.neural.trainer import Trainer
 from nextitem.registry import model_class, model_names
 from tests.core.builders import random_sessions, rows_of
@@ -70,6 +71,16 @@ def test_touched_rows_get_the_gradient_of_a_dense_table():
     table.weight[rows].square().sum().backward()
     assert touched.tolist() == [1, 4, 8]
     assert_close(gradient, table.weight.grad[touched])
+
+
+@pytest.mark.parametrize("rows", [1, 3, 20])
+def test_a_rounded_table_gives_the_same_logits_to_any_batch(rows):
+    torch.manual_seed(0)
+    vectors, sessions = (torch.nn.functional.normalize(torch.randn(count, 101)) for count in (5000, rows))
+    table = ItemTable.of(vectors, torch.randn(5000))
+    assert table.codes is not None
+    assert_close(table.logits(sessions), sessions @ table.vectors.T + table.bias)
+    assert (table.logits(sessions) - table.bias - sessions @ vectors.T).std() < 0.001
 
 
 def test_dropout_keeps_the_mean_and_drops_its_share():

@@ -18,7 +18,8 @@ from nextitem.neural.config import NetworkConfig, Rate, Share, Width
 from nextitem.neural.layers.gate import Candidates, Gate, Sides
 from nextitem.neural.layers.users import UserEmbedding
 from nextitem.neural.losses.softmax import ABSENT
-from nextitem.neural.network import ItemTable, Network
+from nextitem.neural.network import Network
+from nextitem.neural.table import ItemTable
 
 _CHUNK_CELLS = 2_000_000  # of the [rows, neighbours, items] logits, so that they stay in the processor's cache
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from nextitem.core.ragged import row_of, spans
 from nextitem.core.scorer import Run
-from nextitem.neural.device import seeded, to_device
+from nextitem.neural.device import limited_threads, seeded, to_device
 from nextitem.neural.layers.ragged import row_softmax
 
 _HIDDEN = (96, 48)
@@ -24,6 +24,15 @@ class Lists(NamedTuple):
     offsets: np.ndarray  # [cases + 1]
     features: np.ndarray  # [pairs, columns] float16, standardised
     targets: np.ndarray  # [cases] the target's place in its list
+
+
+def run_layers(layers: list[np.ndarray], features: np.ndarray) -> np.ndarray:
+    """[pairs, columns] → [pairs]. It uses torch because NumPy's threads and torch's would fight for the cores."""
+    with limited_threads(), torch.inference_mode():
+        values, *tensors = map(torch.from_numpy, (features, *layers))
+        for weight, bias in zip(tensors[:-2:2], tensors[1:-2:2], strict=True):
+            values = torch.addmm(bias, values, weight).relu_()
+        return (values @ tensors[-2]).numpy()[:, 0]
 
 
 def fit_layers(lists: Lists, prior: np.ndarray, optional: np.ndarray, epochs: int, run: Run) -> list[np.ndarray]:

@@ -14,28 +14,12 @@ from nextitem.neural.batch import Batch, Targets, one_pass_batches, separate_bat
 from nextitem.neural.config import NetworkConfig
 from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.losses.softmax import Overrides, cross_entropy
+from nextitem.neural.table import ItemTable
 
 
 class Encoding(NamedTuple):
     sessions: Tensor  # [cases, d]
     overrides: Overrides | None = None
-
-
-class ItemTable(NamedTuple):
-    """Every item's `item_vectors` and `item_bias`, worked out once for ranking."""
-
-    vectors: Tensor  # [items, d]
-    bias: Tensor | None  # [items]
-
-    def logits(self, sessions: Tensor) -> Tensor:
-        """[rows, d] → [rows, items]"""
-        if len(sessions) == 1 and sessions.is_cpu:  # NumPy's BLAS takes half of torch's time for a single vector
-            logits = torch.from_numpy(self.vectors.numpy() @ sessions.numpy()[0])[None]
-        else:
-            logits = sessions @ self.vectors.T
-        if self.bias is not None:
-            logits.add_(self.bias)
-        return logits
 
 
 class Network(nn.Module):

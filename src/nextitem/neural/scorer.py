@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
+from nextitem.core.errors import NextItemError
 from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.ranking import Allowed, Ranking, select_dense, select_sparse
 from nextitem.core.results import Explanation
@@ -19,7 +20,8 @@ from nextitem.neural.batch import Batch
 from nextitem.neural.device import limited_threads, seeded
 from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.losses.geometry import alignment, uniformity
-from nextitem.neural.network import ItemTable, Network
+from nextitem.neural.network import Network
+from nextitem.neural.table import ItemTable
 
 _BLOCK_CELLS = 8_000_000  # logits held at once: just under the 32 MB above which glibc maps fresh pages each time
 _GPU_BLOCK_CELLS = 64_000_000
@@ -31,6 +33,7 @@ class NetworkScorer(Scorer):
     """Ranks on the device that it trained on. One that was loaded from a file ranks on the CPU."""
 
     network_class: ClassVar[type[Network]]
+    learns_target = True
 
     def __init__(self, network: Network, notes: dict[str, Any], table: ItemTable | None = None) -> None:
         self.network, self.config, self._notes = network.eval(), network.config, notes
@@ -38,10 +41,17 @@ class NetworkScorer(Scorer):
         with torch.no_grad():
             network.propagate()
             items = torch.arange(network.sizes.items, device=self._device)
-            self.table = table or ItemTable(network.item_vectors(items), network.item_bias(items))
+            self.table = table or ItemTable.of(network.item_vectors(items), network.item_bias(items))
 
     @classmethod
     def fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
+        return run.once((cls, config, len(data.sessions.items)), lambda: cls._fit(data, config, run))
+
+    def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
+        return run.once((self, len(data.sessions.items)), lambda: self._update(data, known_sessions, run))
+
+    @classmethod
+    def _fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
         with seeded(run) as device:
             network = cls.network_class(config, data.sizes)
             network.prepare(data)
@@ -52,19 +62,22 @@ class NetworkScorer(Scorer):
 
             def quality() -> float:
                 ranker = Ranker(cls(network, {}), data.item_counts, data.keep_reloads)
-                return float(gains(rank_targets(ranker, cases, Rules()).ranks, "ndcg@20").mean())
+                value = float(gains(rank_targets(ranker, cases, Rules()).ranks, "ndcg@20").mean())
+                run.progress.validated(value)
+                return value
 
             scorer = cls(network, schedule.fit(network, data, run, quality))
             scorer.notes.update(scorer.geometry(cases))
             return scorer
 
-    def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
+    def _update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
         with seeded(run) as device:
             network = self.network_class(self.config, data.sizes)
             network.prepare(data)
             network.to(device)
-            for grown, learned in zip(_learned(network), _learned(self.network), strict=True):
-                grown[tuple(map(slice, learned.shape))].copy_(learned)
+            grown = _learned(network)  # which has further parts if event types have turned up
+            for name, learned in _learned(self.network).items():
+                grown[name][tuple(map(slice, learned.shape))].copy_(learned)
             schedule.catch_up(network, data, known_sessions, run, self.notes)
             return type(self)(network, dict(self.notes))
 
@@ -125,10 +138,7 @@ class NetworkScorer(Scorer):
     def state(self) -> State:
         tensors = {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()}
         # The table is stored, not derived on loading, so that processes which map the file share it.
-        if not torch.equal(self.table.vectors, self.network.embedding.weight):
-            tensors["vectors"] = self.table.vectors
-        if self.table.bias is not None:
-            tensors["bias"] = self.table.bias
+        tensors |= {name: tensor for name, tensor in self.table._asdict().items() if tensor is not None}
         arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
         return State({"sizes": list(self.network.sizes), "notes": self.notes}, arrays)
 
@@ -137,9 +147,16 @@ class NetworkScorer(Scorer):
         tensors = {name: torch.from_numpy(array) for name, array in state.arrays.items()}
         with torch.random.fork_rng(devices=[]):
             network = cls.network_class(config, Sizes(*state.values["sizes"]))
+        saved = {name.partition(".")[2]: each.shape for name, each in tensors.items() if name.startswith("network.")}
+        weights = {name: weight.shape for name, weight in network.named_parameters()}
+        if saved.keys() != network.state_dict().keys() or not weights.items() <= saved.items():
+            raise NextItemError(
+                f"The model file does not fit the code of {cls.network_class.__name__}, whose layers have changed. "
+                "Go back to the code that trained it, or train the model again."
+            )
         for name, tensor in network.state_dict(keep_vars=True).items():
             tensor.data = tensors[f"network.{name}"]
-        table = ItemTable(tensors.get("vectors", network.embedding.weight.data), tensors.get("bias"))
+        table = ItemTable(tensors["vectors"], *map(tensors.get, ItemTable._fields[1:]))
         return cls(network, state.values["notes"], table)
 
 
@@ -150,6 +167,6 @@ def scorer_for(network: type[Network]) -> type[NetworkScorer]:
     return type(f"{network.__name__}Scorer", (NetworkScorer,), attributes | {"__doc__": network.__doc__})
 
 
-def _learned(network: Network) -> list[torch.Tensor]:
-    moments = [module.moments for module in network.modules() if isinstance(module, Embedding)]
-    return [*(weight.data for weight in network.parameters()), *moments]
+def _learned(network: Network) -> dict[str, torch.Tensor]:
+    moments = {name: module.moments for name, module in network.named_modules() if isinstance(module, Embedding)}
+    return {name: weight.data for name, weight in network.named_parameters()} | moments

@@ -1,4 +1,4 @@
-"""The learned ranker: a small network on the features, which needs only NumPy to answer."""
+"""The learned ranker: a small network on the features."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from nextitem.core.scorer import Run, State
-from nextitem.neural.listwise import Lists, fit_layers
+from nextitem.neural.listwise import Lists, fit_layers, run_layers
 from nextitem.rerank.sources import MAIN
 
 _LOGIT_COLUMN = 1  # of the main network's block
@@ -36,12 +36,7 @@ class Judge:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """[pairs, columns] → [pairs] float32"""
         values = (features - self.means) * self.scales
-        scores = values @ self.prior
-        for weight, bias in zip(self.layers[:-2:2], self.layers[1:-2:2], strict=True):
-            values = values @ weight
-            values += bias
-            np.maximum(values, 0, out=values)
-        return scores + values @ self.layers[-2][:, 0]
+        return np.einsum("pc,c->p", values, self.prior) + run_layers(self.layers, values)
 
     def without(self, names: list[str]) -> tuple[Self, np.ndarray]:
         """The judge that takes those blocks to be at their means, and the columns that it still needs."""

@@ -22,7 +22,8 @@ from nextitem.neural.layers.history import History
 from nextitem.neural.layers.host import HostArrays
 from nextitem.neural.layers.plain_attention import attend
 from nextitem.neural.losses.gated import log_totals
-from nextitem.neural.network import Encoding, ItemTable
+from nextitem.neural.network import Encoding
+from nextitem.neural.table import ItemTable
 
 
 class COCOConfig(GatedConfig):

@@ -28,7 +28,8 @@ from nextitem.neural.losses.gated import log_totals
 from nextitem.neural.losses.softmax import Overrides
 from nextitem.neural.matching import Pairs, match
 from nextitem.neural.models.dtc_config import DTCConfig
-from nextitem.neural.network import Encoding, ItemTable
+from nextitem.neural.network import Encoding
+from nextitem.neural.table import ItemTable
 
 USER_SCALE = 4.0  # beside cosines, so that user vectors learn at the rate that suits item vectors
 _SUPPORTED_DEPTH = 20
