@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from nextitem.core.ranking import Allowed, Ranking, is_allowed, tie_order
+from nextitem.core.reshaping import Shape
 from nextitem.core.results import Explanation
 from nextitem.core.scorer import Scorer
 from nextitem.core.sessions import Prefixes
@@ -26,6 +27,7 @@ class Rules:
     exclude_seen: bool = False
     mask: np.ndarray | None = None  # [items] bool
     later_history: bool = False  # whether a user's history also holds their earlier sessions in the prefixes' own log
+    shape: Shape | None = None  # caps and boosts
 
 
 def allowed_for(prefixes: Prefixes, rules: Rules, keep_reloads: bool) -> Allowed:
@@ -46,14 +48,33 @@ class Ranker:
     scorer: Scorer
     item_counts: np.ndarray  # [items] training events
     keep_reloads: bool
+    popularity: np.ndarray | None = None  # [items] what the fallback follows in place of `item_counts`
+    offered: np.ndarray | None = None  # [items] bool: false for an item that has expired
 
     @cached_property
     def _popular(self) -> tuple[np.ndarray, np.ndarray]:
-        shares = (self.item_counts / self.item_counts.sum()).astype(np.float32)
+        counts = self.item_counts if self.popularity is None else self.popularity
+        shares = (counts / counts.sum()).astype(np.float32)
         order = np.lexsort((tie_order.py_func(np.arange(len(shares))), -shares))  # type: ignore[arg-type]
         return order.astype(np.int32), shares
 
     def rank(self, prefixes: Prefixes, k: int, rules: Rules) -> Answers:
+        if self.offered is not None:
+            rules = replace(rules, mask=self.offered if rules.mask is None else self.offered & rules.mask)
+        if rules.shape is None:
+            return self._rank(prefixes, k, rules)
+
+        def deeper(row: int, mask: np.ndarray, depth: int) -> Ranking:
+            narrowed = replace(rules, mask=mask if rules.mask is None else mask & rules.mask)
+            return Ranking(*self._rank(prefixes[row : row + 1], depth, narrowed)[:2])
+
+        first = self._rank(prefixes, rules.shape.depth(k), rules)
+        best = Ranking.empty(len(prefixes), min(k, len(self.item_counts)))
+        for row in range(len(prefixes)):
+            rules.shape.apply(best.rows(row, row + 1), Ranking(*first[:2]).rows(row, row + 1), partial(deeper, row))
+        return Answers(best.items, best.scores, first.fell_back)
+
+    def _rank(self, prefixes: Prefixes, k: int, rules: Rules) -> Answers:
         allowed = allowed_for(prefixes, rules, self.keep_reloads)
         queries = prefixes.queries(self.scorer.config.max_length)
         if rules.later_history:
@@ -93,6 +114,8 @@ def _fill(best: Ranking, allowed: Allowed, popular: np.ndarray, shares: np.ndarr
         for item in popular:
             if filled == k:
                 break
+            if len(allowed.mask) and not allowed.mask[item]:
+                continue
             listed = False
             for place in range(scored):
                 listed |= best.items[row, place] == item

@@ -1,6 +1,6 @@
 """Sessions as flat arrays, and prefixes as positions in them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
@@ -76,6 +76,15 @@ class Sessions:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         return cls(**{field.name: arrays[field.name] for field in fields(cls) if field.name in arrays})
+
+    @staticmethod
+    def joined(parts: Sequence["Sessions"]) -> "Sessions":
+        """The sessions of all parts, which must agree on whether they have times and event types."""
+        if len(parts) == 1:
+            return parts[0]
+        names = [name for name in ("items", "users", "times", "event_types") if getattr(parts[0], name) is not None]
+        offsets = offsets_of(np.concatenate([lengths_of(part.offsets) for part in parts]))
+        return Sessions(offsets, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
     def _events_at(self, positions: np.ndarray) -> dict[str, Any]:
         return {

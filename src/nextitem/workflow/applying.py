@@ -70,19 +70,19 @@ def _doubts(model: Recommender, log: Log, result: Evaluation) -> list[str]:
 
 
 def recommend_sessions(
-    model: Recommender, log: Any, k: int = 20, *, exclude_seen: bool = False, threads: int | None = None
+    model: Recommender, log: Any, k: int = 20, *, exclude_seen: bool = False, threads: int | None = None, **rules: Any
 ) -> pa.Table:
     """The best `k` items after each session's last event, as an Arrow table: session_id, item_id, score, rank."""
     with limit_threads(threads):
-        return model.recommend_batches(read(log, like=model.layout), k, exclude_seen).read_all()
+        return model.recommend_batches(read(log, like=model.layout), k, exclude_seen, **rules).read_all()
 
 
 def write_recommendations(
-    model: Recommender, log: Any, path: str | os.PathLike[str], k: int = 20, *, exclude_seen: bool = False
+    model: Recommender, log: Any, path: str | os.PathLike[str], k: int = 20, *, exclude_seen: bool = False, **rules: Any
 ) -> Written:
     """`recommend_sessions` into a CSV or Parquet file, in flat memory."""
     check_table_path(path)
     log = read(log, like=model.layout)
-    rows = write_table(model.recommend_batches(log, k, exclude_seen), path)
+    rows = write_table(model.recommend_batches(log, k, exclude_seen, **rules), path)
     unknown = int((model.ids.items.encode(log.ids.items.ids) == UNKNOWN).sum())
     return Written(os.fspath(path), rows, len(log.sessions), unknown)
