@@ -1,4 +1,4 @@
-"""The commands for researchers: datasets, compare and reproduce."""
+"""The commands for researchers: datasets, compare, tune and reproduce."""
 
 from typing import Annotated
 
@@ -22,6 +22,7 @@ from nextitem.core.errors import NextItemError
 commands = typer.Typer()
 
 Jobs = Annotated[int, typer.Option(min=1, metavar="N", help="Runs at once, each in a process of its own.")]
+Examples = Annotated[bool, typer.Option("--examples", help="Show sample sessions in the report.")]
 LaterHistory = Annotated[
     bool, typer.Option("--later-history", help="Let a user's earlier test sessions into their history.")
 ]
@@ -59,6 +60,7 @@ def compare(
     keep_reloads: Annotated[bool | None, typer.Option(help="As for train.")] = None,
     exclude_seen: ExcludeSeen = False,
     later_history: LaterHistory = False,
+    examples: Examples = False,
     device: Device = "auto",
     jobs: Jobs = 1,
     threads: Threads = None,
@@ -83,12 +85,57 @@ def compare(
         keep_reloads=keep_reloads,
         exclude_seen=exclude_seen,
         later_history=later_history,
+        examples=examples,
         reading=reading,
         device=device,
         jobs=jobs,
         threads=threads,
     )
-    tell([f"Wrote results.json and results.md to {out}."])
+    show(result, as_json)
+
+
+@commands.command()
+@with_reading_options
+def tune(
+    log: LogArgument,
+    out: Annotated[str, typer.Option(metavar="FILE.toml", help="The best settings, for `train --config`.")],
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="One of `nextitem models`.")] = None,
+    trials: Annotated[int | None, typer.Option(min=1, metavar="N", help="Trials in all. Default: 20.")] = None,
+    time_budget: Annotated[str | None, typer.Option(metavar="TIME", help="Stop after this time: 90s, 5m.")] = None,
+    assignments: Assignments = None,
+    space: Annotated[str | None, typer.Option(metavar="FILE.toml", help="Values to try. Default: the model's.")] = None,
+    metric: Annotated[str, typer.Option(metavar="NAME", help="The validation figure to raise.")] = "ndcg@20",
+    at: Annotated[str | None, typer.Option(metavar="DATE", help="Leave sessions from here on untouched.")] = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Also use the newest tenth, on which compare tests.")] = False,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Default: 0.")] = None,
+    keep_reloads: Annotated[bool | None, typer.Option(help="As for train.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="TYPE", help="As for train.")] = None,
+    device: Device = "auto",
+    threads: Threads = None,
+    as_json: Json = False,
+    *,
+    reading: dict[str, str],
+) -> None:
+    """Search a model's settings on validation data. The same command resumes."""
+    result = nextitem.tune(
+        log,
+        model,
+        out,
+        trials=trials,
+        time_budget=time_budget,
+        settings=parse_assignments(assignments),
+        space=space,
+        metric=metric,
+        at=at,
+        whole=whole,
+        seed=seed,
+        keep_reloads=keep_reloads,
+        target=target,
+        reading=reading,
+        device=device,
+        threads=threads,
+    )
+    tell([f"Wrote {out}, for `nextitem train --config`."])
     show(result, as_json)
 
 
@@ -110,6 +157,7 @@ def reproduce(
     last_position: Annotated[int | None, typer.Option(metavar="N", help="Score positions 2 to N only.")] = None,
     exclude_seen: ExcludeSeen = False,
     later_history: LaterHistory = False,
+    examples: Examples = False,
     device: Device = "auto",
     jobs: Jobs = 1,
     threads: Threads = None,
@@ -128,6 +176,7 @@ def reproduce(
         last_position=last_position,
         exclude_seen=exclude_seen,
         later_history=later_history,
+        examples=examples,
         device=device,
         jobs=jobs,
         threads=threads,

@@ -8,6 +8,9 @@ class Progress:
     def say(self, message: str) -> None:
         """A line that stays on the screen."""
 
+    def validated(self, quality: float) -> None:
+        """A network's validation NDCG@20 after an epoch. Raising an error here ends the training."""
+
     @contextmanager
     def task(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
         """Yields a function that is to be called with each amount of work done."""

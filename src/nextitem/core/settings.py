@@ -1,12 +1,13 @@
 """Settings that reject unknown keys, and their dotted spelling (`scl.weight`)."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
 from nextitem.core.errors import NextItemError, unknown_name
+from nextitem.core.space import Space
 
 
 class Settings(BaseModel):
@@ -15,6 +16,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+    space: ClassVar[Space] = Space()  # what `tune` tries, over the spaces of the base classes
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -36,6 +38,16 @@ class Settings(BaseModel):
             return cls.model_validate(_nested(values))
         except ValidationError as error:
             raise NextItemError(_explain(error, values)) from None
+
+    def search_space(self) -> Space:
+        """The spaces of this class, its bases and the groups that it nests, by dotted name."""
+        found = Space()
+        for name, group in self:
+            if isinstance(group, Settings):
+                found |= {f"{name}.{inner}": values for inner, values in group.search_space().items()}
+        for base in reversed(type(self).__mro__):
+            found |= vars(base).get("space", {})
+        return Space({name: values for name, values in found.items() if values})
 
     def describe(self) -> Iterator[tuple[str, Any, FieldInfo]]:
         """Each setting's dotted name, value and field."""

@@ -1,5 +1,6 @@
 """Results as text tables, data frames and files."""
 
+import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +22,17 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: s
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, align, widths, strict=True)).rstrip()
         for line in lines
     )
+
+
+def html_table(header: Sequence[str], rows: Iterable[Sequence[object]], notes: Iterable[str] = ()) -> str:
+    """For Jupyter. Cells stay text, and the classes stop it from reading a price in dollars as a formula."""
+
+    def tags(tag: str, texts: Iterable[object]) -> str:
+        return "".join(f"<{tag}>{html.escape(printable(str(text)))}</{tag}>" for text in texts)
+
+    body = "".join(f"<tr>{tags('td', row)}</tr>" for row in rows)
+    table = f"<table><thead><tr>{tags('th', header)}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{tags("p", notes)}</div>'
 
 
 def printable(text: str) -> str:

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import date
 from itertools import combinations as pairs
 from pathlib import Path
@@ -18,16 +19,27 @@ from nextitem.core.settings import dotted
 from nextitem.core.threads import limit_threads
 from nextitem.data.datasets.names import is_dataset, own_validation, protocol_of
 from nextitem.data.reading import read
-from nextitem.studies.experiment import Candidate, Grid, Layer, carry_out, combinations, full_settings, open_results
+from nextitem.studies.examples import examples_of
+from nextitem.studies.experiment import (
+    Candidate,
+    Grid,
+    Layer,
+    carry_out,
+    combinations,
+    full_settings,
+    open_results,
+    runs_in,
+)
 from nextitem.studies.leaderboard import METRICS, Comparison
 from nextitem.studies.results import PairedTest
-from nextitem.studies.splits import Split
+from nextitem.studies.splits import Split, oddities, period
 from nextitem.studies.worker import Machine
 from nextitem.workflow.plan import make_plan, read_toml
 from nextitem.workflow.splitting import split as split_by_time
 
 _DATA = "log"
 _DEFAULT_MODELS = ("pop", "covisit", "vstan", "gru4rec", "attention", "auto")
+_PART, _WHOLE = "attention", "auto"
 Models = str | Sequence[str] | Mapping[str, Layer]
 
 
@@ -44,6 +56,7 @@ def compare(
     keep_reloads: bool | None = None,
     exclude_seen: bool = False,
     later_history: bool = False,
+    examples: bool = False,
     reading: Layer | None = None,
     device: str = "auto",
     jobs: int = 1,
@@ -55,7 +68,8 @@ def compare(
     A model is a name, `name:key=value:...` or a TOML file; or give `{"label": {"model": "narm", "dim": 64}}`.
     `settings` go to every model that has them. `grids` lists, by label, values to try on validation data. The test
     sessions are those of `test`, of a named dataset, from `at` on, or else the newest tenth. Each run is saved in
-    `out` as it ends, and is not run again. `jobs=0` runs in this process.
+    `out` as it ends, and is not run again. `out` also gets `report.html`, which holds sample sessions only with
+    `examples`. `jobs=0` runs in this process.
     """
     say = progress_for(progress)
     if out is not None and any(_is_same_place(out, source) for source in (log, test)):
@@ -63,24 +77,45 @@ def compare(
     contenders = None if models is None else _contenders(models)
     rules = {name: True for name, on in (("exclude_seen", exclude_seen), ("later_history", later_history)) if on}
     with limit_threads(threads):
-        split, warnings = _split(log, test, at, reading or {}, keep_reloads, rules, say)
+        split, described = _split(log, test, at, reading or {}, keep_reloads, rules, say)
     contenders = contenders or _contenders([*_DEFAULT_MODELS, *(["dtc"] if len(split.train.ids.users) else [])])
     candidates = _candidates(contenders, split, settings or {}, grids or {})
+    if models is None:
+        candidates = _sharing(candidates)
 
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as place:
         folder = Path(place)
         results = open_results(folder, "compare", METRICS)
         results.entries = []
-        results.data = {_DATA: {"splits": [split.describe()], "warnings": warnings}}
+        results.data = {_DATA: described}
         results.tests = [PairedTest(family="all", data=_DATA, name=a, against=b) for a, b in pairs(contenders, 2)]
         chosen_seeds = range(seeds) if isinstance(seeds, int) else seeds
         carry_out(results, folder, candidates, chosen_seeds, Machine(device, jobs, threads), say)
         comparison = Comparison(results)
         with atomic_path(folder / "results.md") as temporary:
             temporary.write_text(comparison.to_markdown(), "utf-8")
+        if out is not None and comparison.ranked:
+            _report(comparison, folder, split if examples else None)
+            say.say(f"Wrote {folder / 'report.html'}, with its figures and tables, and results.json.")
     if not comparison.ranked:
         raise NextItemError(f"No model could be trained. {results.entries[0].name}: {results.entries[0].error}")
     return comparison
+
+
+def _report(comparison: Comparison, folder: Path, shown: Split | None) -> None:
+    from nextitem.studies.report.pages import comparison_page  # here, so that Matplotlib stays out of runs' memory
+    from nextitem.studies.report.writing import write_report
+
+    runs = runs_in(folder)
+    samples = list(examples_of(shown, comparison.entries, runs)) if shown else []
+    write_report(comparison_page(comparison, runs, samples), comparison.results, folder)
+
+
+def _sharing(candidates: list[Candidate]) -> list[Candidate]:
+    """`attention` is the network inside `auto`, unless a grid sets them apart."""
+    if any(each.grid for each in candidates if each.name in (_PART, _WHOLE)):
+        return candidates
+    return [replace(each, part_of=_WHOLE) if each.name == _PART else each for each in candidates]
 
 
 def _is_same_place(out: str | os.PathLike[str], source: Any) -> bool:
@@ -151,7 +186,7 @@ def _split(
     keep_reloads: bool | None,
     rules: dict[str, bool],
     progress: Progress,
-) -> tuple[Split, list[str]]:
+) -> tuple[Split, dict[str, Any]]:
     if later is not None and at is not None:
         raise NextItemError("--test and --at are two ways to choose the test sessions. Give one of them.")
     if keep_reloads is None:
@@ -161,6 +196,7 @@ def _split(
     train = read(source, **reading)
     for message in train.messages:
         progress.say(message)
+    notes = list(oddities(train))
     if later is None:
         train, test, doubts = split_by_time(train, at)
         warnings = list(doubts)
@@ -179,4 +215,7 @@ def _split(
         )
     for warning in warnings:
         progress.say(warning)
-    return Split(train, test, own_validation(train), keep_reloads, rules), warnings
+    split = Split(train, test, own_validation(train), keep_reloads, rules)
+    options = {name: value for name, value in train.layout.items() if name.endswith("_col") or name in ("gap", "ties")}
+    described = {"splits": [split.describe()], "warnings": warnings, "notes": notes, "options": options}
+    return split, described | {"periods": {"train": period(train), "test": period(test)}}

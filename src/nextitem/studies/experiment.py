@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.progress import Progress
-from nextitem.registry import scorer_class
+from nextitem.registry import plugin_of, scorer_class
 from nextitem.studies.collecting import collect, forget_tests
 from nextitem.studies.jobs import Job, Runs
 from nextitem.studies.pool import Pool
 from nextitem.studies.results import FILE, Entry, Results, RunResult, Trial
 from nextitem.studies.splits import Split
-from nextitem.studies.worker import Machine
+from nextitem.studies.worker import Machine, check_device
 
 Layer = Mapping[str, Any]
 
@@ -46,6 +46,7 @@ class Candidate:
     settings: Sequence[Layer] = ()
     grid: Grid | None = None
     overrides: Sequence[Layer] = ()
+    part_of: str | None = None  # the candidate that holds this very network, which is then fitted once for both
 
 
 def full_settings(model: str, *layers: Layer) -> dict[str, Any]:
@@ -91,10 +92,11 @@ def carry_out(
     try:
         with Pool(runs, machine) as pool:
             _run_missing(pool, runs, trials, say)
+            planned = {candidate: _plan(results, runs, candidate, seeds) for candidate in candidates}
             jobs = {
                 job: f"{candidate.name} on {candidate.data}" if len(results.data) > 1 else candidate.name
-                for candidate in candidates
-                for job in _plan(results, runs, candidate, seeds)
+                for candidate, own in _with_parts(planned).items()
+                for job in own
             }
             results.save(out)
             _run_missing(pool, runs, jobs, say)
@@ -108,10 +110,7 @@ def _check(machine: Machine, seeds: Sequence[int]) -> None:
         raise NextItemError("jobs must be 0 or more, and threads 1 or more.")
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= seed < 2**63 for seed in seeds):
         raise NextItemError(f"Give one or more different seeds from 0 up, not {list(seeds)}.")
-    if machine.device not in ("auto", "cpu"):
-        from nextitem.neural.device import choose_device
-
-        choose_device(machine.device)
+    check_device(machine.device)
 
 
 def _prepared(out: Path) -> Runs:
@@ -130,15 +129,19 @@ def _plan(results: Results, runs: Runs, candidate: Candidate, seeds: Sequence[in
     winner = max(trials, key=lambda trial: trial.validation or 0).settings if trials else {}
     settings = full_settings(candidate.model, *candidate.settings, winner, *candidate.overrides)
     entry = Entry(data=candidate.data, name=candidate.name, model=candidate.model, settings=settings, trials=trials)
+    entry.part_of = candidate.part_of
+    if plugin := plugin_of(candidate.model):
+        entry.plugin = f"{plugin.origin}, with the checksum {plugin.checksum}"
     jobs = {
-        (fold, seed): Job(split, candidate.model, settings, seed)
+        (fold, seed): Job(split, candidate.model, settings, seed, as_part=candidate.part_of is not None)
         for fold, split in candidate.folds.items()
         for seed in seeds
     }
     planned = {place: RunResult(key=job.key, fold=place[0], seed=place[1]) for place, job in jobs.items()}
     if earlier := results.entry(candidate.data, candidate.name):
         results.entries.remove(earlier)
-        if earlier.model == entry.model and _same(earlier.settings, settings):
+        is_alike = (earlier.model, earlier.part_of, earlier.plugin) == (entry.model, entry.part_of, entry.plugin)
+        if is_alike and _same(earlier.settings, settings):
             planned = {(run.fold, run.seed): run for run in earlier.runs if run.key in runs} | planned
     entry.runs = [planned[place] for place in sorted(planned)]
     if earlier and earlier.summary and all(run.key in runs for run in entry.runs):
@@ -147,6 +150,16 @@ def _plan(results: Results, runs: Runs, candidate: Candidate, seeds: Sequence[in
         forget_tests(results, entry)
     results.entries.append(entry)
     return list(jobs.values())
+
+
+def _with_parts(planned: Mapping[Candidate, list[Job]]) -> dict[Candidate, list[Job]]:
+    parts = {candidate.part_of: jobs for candidate, jobs in planned.items() if candidate.part_of}
+    return {
+        candidate: [replace(job, part=part) for job, part in zip(jobs, parts[candidate.name], strict=True)]
+        if candidate.name in parts
+        else jobs
+        for candidate, jobs in planned.items()
+    }
 
 
 def _same(saved: Layer, settings: Layer) -> bool:
@@ -167,7 +180,9 @@ def _run_missing(pool: Pool, runs: Runs, labels: Mapping[Job, str], progress: Pr
     missing = [job for key, job in distinct.items() if key not in runs]
     if distinct:
         progress.say(f"{len(missing):,} runs to do, and {len(distinct) - len(missing):,} done before.")
-    for number, job in enumerate(pool.run(missing), 1):
+    carried = {job.part for job in missing}
+    ended = pool.run([job for job in missing if job not in carried])
+    for number, job in enumerate((each for whole in ended for each in missing if each in (whole.part, whole)), 1):
         if job.key not in runs:
             outcome = f"failed. {runs.failure(job.key)}"
         else:

@@ -1,16 +1,17 @@
 """A part's figure, as SVG."""
 
+import io
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nextitem.core.files import atomic_path
 from nextitem.studies import breakdowns
 from nextitem.studies.results import Results, Summary
 from nextitem.studies.study import Line, Part, Study
@@ -18,7 +19,7 @@ from nextitem.studies.study import Line, Part, Study
 # Text stays text and ids are fixed, so that a file is small and the same results give the same bytes.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "nextitem", "font.size": 9, "text.parse_math": False}
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
-_MARKERS = "osD^vP"
+MARKERS = "osD^vP"
 
 
 @dataclass(frozen=True)
@@ -48,31 +49,42 @@ class _Panel:
         yield from rows.items()
 
 
-def draw(study: Study, part: Part, results: Results, path: Path) -> bool:
-    """A panel for each data and metric. Whether there was anything to draw."""
+@contextmanager
+def styled() -> Iterator[None]:
+    """Figures are made and saved within this."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The reader's browser draws the text, in its own fonts.
+        yield
+
+
+def as_svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", dpi=144, metadata={"Date": None, "Creator": None})
+    return text.getvalue()
+
+
+def draw(study: Study, part: Part, results: Results) -> str | None:
+    """A panel for each data and metric, if there is anything to draw."""
     found = {
         data: [(line, summary) for line in study.lines(part) if (summary := results.summary(data, line.name))]
         for data in part.data
     }
     found = {data: each for data, each in found.items() if any(line.row in part.rows for line, _ in each)}
     if part.figure is None or not found:
-        return False
+        return None
     metrics = part.plotted or study.metrics[:1]
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure((max(4.2 * len(found), 6.5), 3 * len(metrics) + 1), layout="constrained")
-        grid = figure.subplots(len(metrics), len(found), squeeze=False)
-        for column, (data, each) in zip(grid.T, found.items(), strict=True):
-            column[0].set_title(study.data[data].label)
-            for axes, metric in zip(column, metrics, strict=True):
-                _KINDS[part.figure](_Panel(axes, study, part, each, metric))
-        handles = {
-            label: handle for axes in grid.flat for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
-        if handles:
-            figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=len(found) + 1)
-        with atomic_path(path) as temporary:
-            figure.savefig(temporary, format="svg", metadata={"Date": None, "Creator": None})
-    return True
+    figure = Figure((max(4.2 * len(found), 6.5), 3 * len(metrics) + 1), layout="constrained")
+    grid = figure.subplots(len(metrics), len(found), squeeze=False)
+    for column, (data, each) in zip(grid.T, found.items(), strict=True):
+        column[0].set_title(study.data[data].label)
+        for axes, metric in zip(column, metrics, strict=True):
+            _KINDS[part.figure](_Panel(axes, study, part, each, metric))
+    handles = {
+        label: handle for axes in grid.flat for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if handles:
+        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=len(found) + 1)
+    return as_svg(figure)
 
 
 def _bars(panel: _Panel) -> None:
@@ -139,7 +151,7 @@ def _lengths(panel: _Panel) -> None:
     for line, summary in panel.found:
         groups, place = summary.by["session length"], panel.part.rows.index(line.row)
         heights = [100 * group[column] for group in groups.values()]
-        style = {"marker": _MARKERS[place // 10], "linewidth": 1 if place else 2.5, "color": panel.colour(line.row)}
+        style = {"marker": MARKERS[place // 10], "linewidth": 1 if place else 2.5, "color": panel.colour(line.row)}
         panel.axes.plot(list(groups), heights, markersize=4, label=line.label, **style)  # type: ignore[arg-type]
     panel.axes.set(xlabel="session length", ylabel=panel.metric_name)
 

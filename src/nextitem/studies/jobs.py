@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nextitem.core.files import atomic_path
+from nextitem.registry import plugin_of
 from nextitem.studies.splits import Split
 
 
@@ -20,10 +21,15 @@ class Job:
     settings: dict[str, Any]  # all of them, so that a changed default makes another run
     seed: int
     trial: bool = False  # a trial is scored on validation data only
+    as_part: bool = False  # as in `Plan`
+    part: "Job | None" = None  # one that is run first in the same process, and whose network this one takes over
 
     @cached_property
     def key(self) -> str:
-        identity = json.dumps([self.split.checksum, self.model, self.settings, self.seed, self.trial], sort_keys=True)
+        plugin = plugin_of(self.model)
+        further = [*(["part"] if self.as_part else []), *([plugin.checksum] if plugin else [])]
+        facts = [self.split.checksum, self.model, self.settings, self.seed, self.trial, *further]
+        identity = json.dumps(facts, sort_keys=True)
         return f"{self.model}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
@@ -52,7 +58,9 @@ class Runs:
         return json.loads(self._path(key, "json").read_text())
 
     def arrays(self, key: str) -> dict[str, np.ndarray]:
-        """`ranks` and `sessions` [cases], and for a network `item_space` [sampled items, 2] and their `item_counts`."""
+        """`ranks` and `sessions` [cases]; `examples` [sampled cases, 5], which number the training log's items; and
+        for a network `item_space` [sampled items, 2] with their `item_counts`.
+        """
         with np.load(self._path(key, "npz")) as arrays:
             return dict(arrays)
 

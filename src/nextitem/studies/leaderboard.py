@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nextitem.core.tables import data_frame, printable, text_table
+from nextitem.core.tables import data_frame, html_table, printable, text_table
 from nextitem.studies import tables
-from nextitem.studies.results import Difference, Results, Summary
+from nextitem.studies.document import Table, escaped
+from nextitem.studies.results import Difference, Entry, Results, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
 METRICS = ["hr@20", "mrr@20", "ndcg@20"]
 RANKED_BY = "ndcg@20"
-_COSTS = ("train_seconds", "latency_ms", "peak_memory_mb")
+COSTS = ("train_seconds", "latency_ms", "peak_memory_mb")
 _LEVEL = 0.05
 
 
@@ -21,34 +22,67 @@ class Comparison:
     """`results` has the fields of `results.json`."""
 
     results: Results
+    metric: str = RANKED_BY
 
     @property
     def ranked(self) -> dict[str, Summary]:
         """The models that finished, by label and best first."""
         finished = [(entry.name, entry.summary) for entry in self.results.entries if entry.summary]
-        return dict(sorted(finished, key=lambda pair: -pair[1].metrics[RANKED_BY]))
+        return dict(sorted(finished, key=lambda pair: -pair[1].metrics[self.metric]))
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        """Those of `ranked`, in its order."""
+        by_name = {entry.name: entry for entry in self.results.entries}
+        return {name: by_name[name] for name in self.ranked}
 
     @property
     def failed(self) -> dict[str, str]:
         return {entry.name: entry.error for entry in self.results.entries if entry.error}
 
-    def difference(self, name: str, against: str, metric: str = RANKED_BY) -> Difference:
+    def difference(self, name: str, against: str, metric: str | None = None) -> Difference:
         """How far `name` leads, with the p-value before and after the correction for testing all pairs."""
+        metric = metric or self.metric
         tests = {(test.name, test.against): test.metrics for test in self.results.tests}
         if (name, against) in tests:
             return tests[name, against][metric]
         found = tests[against, name][metric]
         return found.model_copy(update={"difference": -found.difference})
 
+    def p_against(self, name: str, best: str) -> str:
+        return "" if name == best else tables.p_value(self.difference(name, best).corrected)
+
+    @property
+    def rivals(self) -> list[str]:
+        """The models that the best one may lead only by chance."""
+        names = list(self.ranked)
+        return [name for name in names[1:] if self.difference(names[0], name).corrected >= _LEVEL]
+
     @property
     def verdict(self) -> str:
         if len(self.ranked) < 2:
             return ""
-        best, *others = self.ranked
-        lead = self.difference(best, others[0])
-        rivals = [name for name in others if self.difference(best, name).corrected >= _LEVEL]
-        chance = f"Its lead over {', '.join(rivals)} could be chance" if rivals else "That is unlikely to be chance"
-        return printable(f"{best} leads {others[0]} by {100 * lead.difference:.2f} points of NDCG@20. {chance}.")
+        best, second, *_ = self.ranked
+        points, rivals = 100 * self.difference(best, second).difference, ", ".join(self.rivals)
+        chance = f"Its lead over {rivals} could be chance" if rivals else "That is unlikely to be chance"
+        return printable(f"{best} leads {second} by {points:.2f} points of {self.metric.upper()}. {chance}.")
+
+    @property
+    def remarks(self) -> list[str]:
+        """How to read the table."""
+        notes = []
+        if summary := next(iter(self.ranked.values()), None):
+            runs = f", from {len(summary.keys)} runs" if len(summary.keys) > 1 else ""
+            notes.append(f"In per cent, on {summary.cases:,} test cases of {summary.sessions:,} sessions{runs}.")
+        if len(self.ranked) > 1:
+            metric = self.metric.upper()
+            notes.append(f"p is for {metric} against the first row: paired by session, and corrected for all pairs.")
+        for entry in self.results.entries:
+            if entry.part_of:
+                notes.append(f"{entry.name} was fitted once, as the part of {entry.part_of}, whose time includes it.")
+            if entry.summary and "summary" in entry.summary.notes:
+                notes.append(printable(f"{entry.name}: {entry.summary.notes['summary']}"))
+        return notes
 
     def to_dict(self) -> dict[str, Any]:
         return self.results.model_dump(mode="json")
@@ -57,28 +91,24 @@ class Comparison:
         return data_frame([{"model": name, **found.metrics, **found.measures} for name, found in self.ranked.items()])
 
     def to_markdown(self) -> str:
-        return "\n\n".join([tables.markdown_table(*self._table()), *map(tables.escaped, self._notes())]) + "\n"
+        return "\n\n".join([Table("", "", *self._table()).to_markdown(), *map(escaped, self._notes())]) + "\n"
 
     def __repr__(self) -> str:
         header, rows = self._table()
         return "\n".join([text_table(header, rows, "<" + ">" * (len(header) - 1)), "", *self._notes()])
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table(), self._notes())
 
     def _table(self) -> tuple[list[str], list[list[str]]]:
         header = ["model", *(f"{metric.upper()} (95% interval)" for metric in METRICS), "p"]
         best, rows = next(iter(self.ranked), ""), []
         for name, summary in self.ranked.items():
             cells = [f"{tables.per_cent(summary.metrics[key])} ({tables.interval(summary, key)})" for key in METRICS]
-            p = "" if name == best else tables.p_value(self.difference(name, best).corrected)
-            rows.append([name, *cells, p, *tables.measures(summary, _COSTS)])
-        return [*header, *(tables.MEASURES[cost][0] for cost in _COSTS)], rows
+            rows.append([name, *cells, self.p_against(name, best), *tables.measures(summary, COSTS)])
+        return [*header, *(tables.MEASURES[cost][0] for cost in COSTS)], rows
 
     def _notes(self) -> list[str]:
-        notes = [self.verdict]
-        if summary := next(iter(self.ranked.values()), None):
-            seeds = f", averaged over {len(summary.keys)} seeds" if len(summary.keys) > 1 else ""
-            notes.append(f"In per cent, on {summary.cases:,} test cases of {summary.sessions:,} sessions{seeds}.")
-        if len(self.ranked) > 1:
-            notes.append("p is for NDCG@20 against the first row: paired by session, and corrected for all pairs.")
-        notes.append(tables.machines(self.results.entries))
+        notes = [self.verdict, *self.remarks, tables.machines(self.results.entries)]
         notes += [printable(f"{name} failed: {error}") for name, error in self.failed.items()]
         return list(filter(None, notes))

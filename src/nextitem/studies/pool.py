@@ -16,12 +16,18 @@ from queue import LifoQueue
 from typing import Self
 
 from nextitem.core.threads import thread_count
-from nextitem.registry import model_class
+from nextitem.registry import model_class, plugin_of
 from nextitem.studies.jobs import Job, Runs
 from nextitem.studies.worker import Machine, attempt
 
 _PROGRAM = "from nextitem.studies.worker import serve; serve()"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def _is_only_here(model: str) -> bool:
+    """A model that a script or a notebook registered is unknown to other processes."""
+    plugin = plugin_of(model)
+    return plugin is not None and not plugin.portable
 
 
 class _Worker:
@@ -51,7 +57,9 @@ class _Worker:
         self.stop()
         if not self.dismissed:
             reason = f"Its process died with status {process.returncode}, as it does when memory runs out."
-            self._runs.fail(job.key, f"{reason} Try fewer --jobs or smaller settings.")
+            for each in filter(None, (job.part, job)):
+                if each.key not in self._runs:
+                    self._runs.fail(each.key, f"{reason} Try fewer --jobs or smaller settings.")
 
     def stop(self) -> None:
         if (process := self._process) is not None:
@@ -92,10 +100,10 @@ class Pool:
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Job]:
         """Starts the jobs in order, and yields each when it has ended, well or not."""
-        if self._workers:
-            yield from (done.result() for done in as_completed([self._threads.submit(self._run, job) for job in jobs]))
-            return
-        for job in jobs:
+        here = [job for job in jobs if not self._workers or _is_only_here(job.model)]
+        started = [self._threads.submit(self._run, job) for job in jobs if job not in here]
+        yield from (done.result() for done in as_completed(started))
+        for job in here:
             attempt(job, self._runs, self._machine)
             yield job
 

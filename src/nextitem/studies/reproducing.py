@@ -1,7 +1,7 @@
 """`reproduce`: a study's runs, and its tables and figures beside the published numbers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,8 @@ from nextitem.data.datasets.building import Parts
 from nextitem.data.datasets.names import load_dataset
 from nextitem.studies import protocols
 from nextitem.studies.collecting import collect
+from nextitem.studies.document import Picture
+from nextitem.studies.examples import Example, examples_of
 from nextitem.studies.experiment import (
     Candidate,
     Grid,
@@ -24,10 +26,13 @@ from nextitem.studies.experiment import (
     open_results,
     runs_in,
 )
+from nextitem.studies.jobs import Runs
+from nextitem.studies.leaderboard import Comparison
 from nextitem.studies.results import PairedTest, Results
 from nextitem.studies.splits import Split, statistics
 from nextitem.studies.study import Choice, Line, Row, Study, load_study
-from nextitem.studies.tables import study_page
+from nextitem.studies.tables import study_markdown
+from nextitem.studies.winners import WINNERS, comparisons, list_winners
 from nextitem.studies.worker import Machine
 
 
@@ -41,6 +46,9 @@ class Reproduction:
         return self.results.model_dump(mode="json")
 
     def __repr__(self) -> str:
+        return self.tables
+
+    def _repr_markdown_(self) -> str:
         return self.tables
 
 
@@ -72,42 +80,55 @@ def reproduce(
     last_position: int | None = None,
     exclude_seen: bool = False,
     later_history: bool = False,
+    examples: bool = False,
     device: str = "auto",
     jobs: int = 1,
     threads: int | None = None,
     progress: bool | Progress = True,
 ) -> Reproduction:
-    """Runs what `out` still lacks of a study, and writes `results.json`, `results.md` and a figure for each part.
+    """Runs what `out` still lacks of a study, and writes `results.json`, `report.html`, tables and figures.
 
     With `train=False`, it only draws what `out` holds, and needs no dataset. With `tune=False`, no grid is tried.
+    `examples` adds sample sessions to the report.
     """
     plan, say = load_study(study), progress_for(progress)
     if last_position is not None and last_position < 2:
         raise NextItemError(f"The first target is at position 2, so last_position cannot be {last_position}.")
+    if examples and not train:
+        raise NextItemError("--examples needs the dataset, which --no-train does not load. Leave one of them out.")
     rules = {name: True for name, on in (("exclude_seen", exclude_seen), ("later_history", later_history)) if on}
     protocol = _Protocol(quick, draws, last_position, tune, rules)
     folder = Path("results", protocol.name(plan)) if out is None else Path(out)
     selected = plan.select(only.split(",") if isinstance(only, str) else only)
+    candidates: list[Candidate] = []
     if train:
         results = open_results(folder, protocol.name(plan), plan.metrics)
         candidates = _Planner(plan, protocol, results).candidates(selected)
         carry_out(results, folder, candidates, range(seeds), Machine(device, jobs, threads), say)
-    results = Results.load(folder)  # with its numbers rounded, so that drawing again gives the same files
+    results = Results.load(folder)
     if not f"{results.study}-".startswith(f"{plan.name}-"):
         raise NextItemError(f"{folder} holds the results of {results.study!r}, not of {plan.name!r}. Check --out.")
+    runs = runs_in(folder)
     _list_tests(plan, results)
-    collect(results, runs_in(folder))
+    collect(results, runs)
+    list_winners(plan, results)
+    collect(results, runs)
     results.save(folder)
+    results = Results.load(folder)  # with its numbers rounded, so that drawing again gives the same files
 
-    from nextitem.studies.figures import draw
+    from nextitem.studies.report.pages import study_page
+    from nextitem.studies.report.writing import write_report
 
-    drawn = [name for name, part in plan.parts.items() if draw(plan, part, results, folder / f"{name}.svg")]
+    compared = comparisons(plan, results)
+    page = study_page(plan, results, runs, compared, list(_examples(compared, candidates, runs)) if examples else [])
+    write_report(page, results, folder)
+    drawn = [block.name for section in page.sections for block in section.blocks if isinstance(block, Picture)]
     with atomic_path(folder / "results.md") as temporary:
-        temporary.write_text(study_page(plan, results, list(plan.parts), drawn), "utf-8")
-    say.say(f"Wrote results.json, results.md and {len(drawn)} figures to {folder}.")
+        temporary.write_text(study_markdown(plan, results, list(plan.parts), drawn), "utf-8")
+    say.say(f"Wrote {folder / 'report.html'}, with its figures and tables, results.md and results.json.")
     asked = {part for choices in selected for part, _ in choices}
     shown = [name for name, part in plan.parts.items() if name in asked or part.statistics]
-    return Reproduction(results, folder, study_page(plan, results, shown, []))
+    return Reproduction(results, folder, study_markdown(plan, results, shown, []))
 
 
 def _list_tests(study: Study, results: Results) -> None:
@@ -117,7 +138,15 @@ def _list_tests(study: Study, results: Results) -> None:
         for family, part in study.parts.items()
         for data in part.data
         for name, against in study.pairs(part)
-    ]
+    ] + [test for test in results.tests if test.family == WINNERS]
+
+
+def _examples(compared: Mapping[str, Comparison], candidates: Sequence[Candidate], runs: Runs) -> Iterator[Example]:
+    """For each data of this call, from its first fold."""
+    folds = {each.data: next(iter(each.folds.items())) for each in reversed(candidates)}
+    for data in filter(folds.__contains__, compared):
+        fold, split = folds[data]
+        yield from examples_of(split, compared[data].entries, runs, fold)
 
 
 class _Planner:

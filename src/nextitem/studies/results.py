@@ -50,6 +50,8 @@ class Entry(BaseModel):
     name: str
     model: str
     settings: dict[str, Any]
+    part_of: str | None = None  # the entry with which it shares its fitted network
+    plugin: str | None = None  # where a user's own model comes from
     trials: list[Trial] = []
     runs: list[RunResult] = []
     summary: Summary | None = None

@@ -1,16 +1,16 @@
-"""Results as rows of text, and as Markdown."""
+"""Results as rows of text, and a study's page in Markdown."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from nextitem.core.tables import printable
 from nextitem.studies import breakdowns
+from nextitem.studies.document import Heading, Section, Table, escaped, file_name
 from nextitem.studies.results import Difference, Entry, Results, Summary
 from nextitem.studies.study import Line, Part, Study
 
 _Tests = dict[tuple[str, str], dict[str, Difference]]
 _INTERVAL_OF = "hr@20"
+SMOKE_RUN = "This is a smoke run on a sliver of the data. Its figures mean nothing."
 MEASURES = {
     "train_seconds": ("training, s", ",.1f"),
     "latency_ms": ("latency, ms", ".2f"),
@@ -21,17 +21,6 @@ MEASURES = {
     "alignment": ("alignment", ".3f"),
     "uniformity": ("uniformity", ".3f"),
 }
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
-    """Cells stay text, whatever they hold."""
-    rule = "|" + "---|" * text_columns + "---:|" * (len(header) - text_columns)
-    first, *others = ("| " + " | ".join(map(escaped, row)) + " |" for row in (header, *rows))
-    return "\n".join([first, rule, *others])
-
-
-def escaped(text: str) -> str:
-    return re.sub(r"[\\|*`<\[&]", r"\\\g<0>", printable(text))
 
 
 def per_cent(fraction: float) -> str:
@@ -62,37 +51,57 @@ def machines(entries: Iterable[Entry]) -> str:
     return f"Measured on {'; '.join(sorted(found))}." if found else ""
 
 
-def study_page(study: Study, results: Results, parts: Sequence[str], figures: Sequence[str]) -> str:
-    levels = ", ".join(f"{escaped('*' * stars)} p < {level:g}" for stars, level in enumerate(study.marks, 1))
+def legend(study: Study) -> str:
+    levels = ", ".join(f"{'*' * stars} p < {level:g}" for stars, level in enumerate(study.marks, 1))
     published = " The paper's are in brackets." if any(data.published for data in study.data.values()) else ""
+    return (
+        f"Figures are in per cent, on the test split.{published} Marks give the paired test by session, corrected by "
+        f"Holm's method over a section's tests of one metric: {levels}, with ↓ where the row is the worse of the two. "
+        "Intervals resample sessions."
+    )
+
+
+def warnings(results: Results) -> list[str]:
+    return list(dict.fromkeys(warning for data in results.data.values() for warning in data["warnings"]))
+
+
+def part_section(study: Study, name: str, results: Results) -> Section:
+    part = study.parts[name]
+    blocks = list(_statistics(study, name, results) if part.statistics else _tables(study, name, results))
+    return Section(part.title, part.text.strip(), blocks or ["Not run."])
+
+
+def study_markdown(study: Study, results: Results, parts: Sequence[str], figures: Sequence[str]) -> str:
     blocks = [
         f"# {study.title}",
-        f"Results of `{results.study}`, as `nextitem reproduce` wrote them. Figures are in per cent, on the test "
-        f"split.{published} Marks give the paired test by session, corrected by Holm's method over a section's tests "
-        f"of one metric: {levels}, with ↓ where the row is the worse of the two. Intervals resample sessions.",
-        *(["**This is a smoke run on a sliver of the data. Its figures mean nothing.**"] * ("-quick" in results.study)),
-        *dict.fromkeys(warning for data in results.data.values() for warning in data["warnings"]),
+        f"Results of `{results.study}`, as `nextitem reproduce` wrote them. " + legend(study).replace("*", r"\*"),
+        *([f"**{SMOKE_RUN}**"] * ("-quick" in results.study)),
+        *warnings(results),
     ]
     for name in parts:
-        part = study.parts[name]
-        tables = list(_statistics(study, part, results) if part.statistics else _tables(study, name, results))
-        figure = f"![{part.title}]({name}.svg)" if name in figures else ""
-        blocks += [f"## {part.title}", part.text.strip(), figure, *(tables or ["Not run."])]
+        title, text, own = part_section(study, name, results)
+        blocks += [f"## {title}", text, f"![{title}]({name}.svg)" * (name in figures), *map(_markdown, own)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _statistics(study: Study, part: Part, results: Results) -> Iterator[str]:
-    rows, names = [], []
+def _markdown(block: Table | Heading | str) -> str:
+    if isinstance(block, Heading):
+        return f"### {escaped(block.text)}"
+    return block.to_markdown() if isinstance(block, Table) else escaped(block)
+
+
+def _statistics(study: Study, family: str, results: Results) -> Iterator[Table]:
+    part, rows, names = study.parts[family], [], []
     for data in filter(results.data.__contains__, part.data):
         whole, published = results.data[data]["whole"], study.data[data].published_statistics
         names = list(whole)
         cells = [f"{whole[name]:,}" + (f" ({published[name]:,g})" if name in published else "") for name in names]
         rows.append([study.data[data].dataset, *cells])
     if rows:
-        yield markdown_table(["", *names], rows)
+        yield Table(family, "", ["", *names], rows)
 
 
-def _tables(study: Study, family: str, results: Results) -> Iterator[str]:
+def _tables(study: Study, family: str, results: Results) -> Iterator[Table | Heading | str]:
     part = study.parts[family]
     shown: list[Entry] = []
     lines = list(study.lines(part))
@@ -103,43 +112,46 @@ def _tables(study: Study, family: str, results: Results) -> Iterator[str]:
             continue
         shown += entries.values()
         summaries = {line.label: found for line in lines if (found := results.summary(data, line.name))}
-        yield f"### {study.data[data].label}: {max((each.cases for each in summaries.values()), default=0):,} cases"
+        yield Heading(
+            f"{study.data[data].label}: {max((each.cases for each in summaries.values()), default=0):,} cases"
+        )
+        file = f"{family}_{file_name(data)}"
         if part.figure == "lengths":
-            yield from (_by_length(study, summaries, metric) for metric in part.plotted if summaries)
+            yield from (_by_length(file, study, summaries, metric) for metric in part.plotted if summaries)
             continue
         tests = {
             (test.name, test.against): test.metrics
             for test in results.tests
             if (test.family, test.data) == (family, data) and test.metrics
         }
-        yield _scores(study, part, results, data, tests)
+        yield _scores(file, study, part, results, data, tests)
         if pairs := [pair for pair in part.tests if pair in tests]:
-            yield _differences(study, {pair: tests[pair] for pair in pairs})
-        yield from (escaped(f"{name} failed: {entry.error}") for name, entry in entries.items() if entry.error)
+            yield _differences(file, study, {pair: tests[pair] for pair in pairs})
+        yield from (f"{name} failed: {entry.error}" for name, entry in entries.items() if entry.error)
     if note := machines(shown):
         yield note
 
 
-def _scores(study: Study, part: Part, results: Results, data: str, tests: _Tests) -> str:
+def _scores(file: str, study: Study, part: Part, results: Results, data: str, tests: _Tests) -> Table:
     header = ["", *map(study.metric_name, study.metrics), f"95% interval of {study.metric_name(_INTERVAL_OF)}"]
     against = dict(reversed(study.pairs(part)))
     rows = (
         _row(study, part, results, data, line, tests.get((line.name, against.get(line.name, "")), {}))
         for line in study.lines(part)
     )
-    return markdown_table([*header, *(MEASURES[name][0] for name in part.columns)], filter(None, rows))
+    return Table(file, "", [*header, *(MEASURES[name][0] for name in part.columns)], list(filter(None, rows)))
 
 
-def _differences(study: Study, tests: _Tests) -> str:
+def _differences(file: str, study: Study, tests: _Tests) -> Table:
     metrics, rows = study.metrics[-2:], []
     for pair, found in tests.items():
         cells = ((f"{100 * found[key].difference:+.2f}", p_value(found[key].corrected)) for key in metrics)
         rows.append([*(study.rows[row].label for row in pair), *chain(*cells)])
     header = chain(*((f"Δ {study.metric_name(metric)}", "p") for metric in metrics))
-    return markdown_table(["", "against", *header], rows, text_columns=2)
+    return Table(f"{file}_tests", "", ["", "against", *header], rows, text_columns=2)
 
 
-def _by_length(study: Study, summaries: dict[str, Summary], metric: str) -> str:
+def _by_length(file: str, study: Study, summaries: dict[str, Summary], metric: str) -> Table:
     column = 1 + breakdowns.METRICS.index(metric)
     groups = {label: summary.by["session length"] for label, summary in summaries.items()}
     lengths = max((list(found) for found in groups.values()), key=len)
@@ -147,7 +159,7 @@ def _by_length(study: Study, summaries: dict[str, Summary], metric: str) -> str:
         [label, *(per_cent(found[length][column]) if length in found else "" for length in lengths)]
         for label, found in groups.items()
     )
-    return markdown_table([f"{study.metric_name(metric)} at length", *lengths], rows)
+    return Table(f"{file}_{file_name(metric)}", "", [f"{study.metric_name(metric)} at length", *lengths], list(rows))
 
 
 def _row(study: Study, part: Part, results: Results, data: str, line: Line, marks: dict[str, Difference]) -> list[str]:

@@ -15,17 +15,16 @@ import numpy as np
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
-from nextitem.core.progress import Progress
 from nextitem.core.ranker import Rules
 from nextitem.core.scorer import Run
 from nextitem.core.sessions import Cases
 from nextitem.core.threads import limit_threads, thread_count
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.evaluation.metrics import means, rank_targets
-from nextitem.evaluation.result import cases_of
+from nextitem.evaluation.result import cases_of, never_seen
 from nextitem.recommender import Recommender
 from nextitem.registry import scorer_class
-from nextitem.studies import breakdowns, usage
+from nextitem.studies import breakdowns, examples, usage
 from nextitem.studies.jobs import Job, Runs
 from nextitem.workflow.plan import Plan
 from nextitem.workflow.training import follow_plan
@@ -44,22 +43,40 @@ class Machine:
 
 
 def attempt(job: Job, runs: Runs, machine: Machine) -> None:
-    """Leaves the run in `runs`, or the reason why it failed."""
-    try:
-        with limit_threads(machine.threads):
-            runs.save(job.key, *_carry_out(job, machine))
-    except NextItemError as error:
-        runs.fail(job.key, str(error))
-    except Exception as error:  # One model's fault must not cost the others their runs.
-        traceback.print_exc()
-        runs.fail(job.key, f"{type(error).__name__}: {str(error).partition(os.linesep)[0][:300]}")
+    """Leaves the run in `runs`, or the reason why it failed. So it does with the job's part, if that is missing."""
+    part = job.part if job.part and job.part.key not in runs else None
+    run, part_seconds = Run(job.seed, machine.device, fitted={} if part else None), 0.0
+    for each in filter(None, (part, job)):
+        try:
+            with limit_threads(machine.threads):
+                record, arrays = _carry_out(each, run, machine)
+            record["measures"]["train_seconds"] += part_seconds  # what training it alone would take
+            part_seconds = record["measures"]["train_seconds"]
+            runs.save(each.key, record, arrays)
+        except Exception as error:  # One model's fault must not cost the others their runs.
+            runs.fail(each.key, reason_of(error))
 
 
-def _carry_out(job: Job, machine: Machine) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    split = job.split
-    plan = Plan(job.model, scorer_class(job.model).Config.parse(job.settings), job.seed, split.keep_reloads)
+def reason_of(error: Exception) -> str:
+    """In one line. A fault that is not the user's mistake also gets its traceback printed."""
+    if isinstance(error, NextItemError):
+        return str(error)
+    traceback.print_exception(error)
+    return f"{type(error).__name__}: {str(error).partition(os.linesep)[0][:300]}"
+
+
+def check_device(device: str) -> None:
+    if device not in ("auto", "cpu"):
+        from nextitem.neural.device import choose_device
+
+        choose_device(device)
+
+
+def _carry_out(job: Job, run: Run, machine: Machine) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    split, config = job.split, scorer_class(job.model).Config.parse(job.settings)
+    plan = Plan(job.model, config, job.seed, split.keep_reloads, job.as_part, split.target)
     with usage.measured() as costs:
-        model = follow_plan(plan, split.train, Run(job.seed, machine.device, Progress()), split.validation)
+        model = follow_plan(plan, split.train, run, split.validation)
     training = model.training
     record: dict[str, Any] = {
         "machine": {"device": costs.pop("device"), "threads": thread_count(), "runs at once": max(machine.jobs, 1)},
@@ -73,17 +90,19 @@ def _carry_out(job: Job, machine: Machine) -> tuple[dict[str, Any], dict[str, np
             raise NextItemError("The log is too short to hold sessions out, so a grid cannot be tried on it.")
         return record, {}
 
-    cases, counts = cases_of(split.test, model.ids, split.keep_reloads), model.ranker.item_counts
-    outcomes = rank_targets(model.ranker, cases, Rules(**split.rules))  # type: ignore[arg-type]
+    cases, counts = cases_of(split.test, model.ids, split.keep_reloads, split.target), model.ranker.item_counts
+    rules = Rules(**split.rules)  # type: ignore[arg-type]
+    outcomes = rank_targets(model.ranker, cases, rules)
     costs |= breakdowns.spread(outcomes.exposure, counts) | {
         "latency_ms": _latency(model, split.test, cases),
-        "unknown_targets": float((cases.targets == UNKNOWN).mean()),
+        "unknown_targets": float(never_seen(cases, counts).mean()),
         "fallback": float(outcomes.fell_back.mean()),
     }
     repeats = split.test.sessions.repeats()[cases.prefixes.ends]
     record |= {"metrics": means(outcomes.ranks), "by": breakdowns.breakdowns(outcomes.ranks, cases, repeats, counts)}
     sessions = cases.prefixes.rows if split.numbers is None else split.numbers[cases.prefixes.rows]
     arrays = {"ranks": outcomes.ranks.astype(np.uint8), "sessions": sessions.astype(np.int32)}
+    arrays["examples"] = examples.answers(model, split, cases, rules)
     return record, arrays | breakdowns.item_space(model.ranker.scorer, counts)
 
 

@@ -1,0 +1,1 @@
+"""`report.html`, and its tables and figures as files of their own."""

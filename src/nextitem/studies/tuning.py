@@ -1,0 +1,208 @@
+"""`tune`: a search for a model's settings, on validation data."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from nextitem.core.errors import NextItemError, unknown_name
+from nextitem.core.files import atomic_path, check_writable
+from nextitem.core.log import Log
+from nextitem.core.progress import Progress, progress_for
+from nextitem.core.scorer import Run
+from nextitem.core.settings import dotted
+from nextitem.core.space import Space, Span
+from nextitem.core.threads import limit_threads
+from nextitem.data.cleaning import cap_sessions
+from nextitem.data.datasets.names import own_validation, protocol_of
+from nextitem.data.reading import read
+from nextitem.evaluation.metrics import METRICS
+from nextitem.evaluation.result import cases_of
+from nextitem.registry import scorer_class
+from nextitem.studies.experiment import Layer
+from nextitem.studies.jobs import Job
+from nextitem.studies.search import Proposal, parse_space
+from nextitem.studies.splits import Split
+from nextitem.studies.trials import Journal, Trial, Tuning
+from nextitem.studies.worker import check_device, reason_of
+from nextitem.workflow.plan import Plan, make_plan, read_toml
+from nextitem.workflow.splitting import split as split_by_time
+from nextitem.workflow.training import check_trainable, deadline_after, follow_plan, hold_out
+
+_DEFAULT_TRIALS = 20
+_KILLED = "The process ended during this trial, as it does when memory runs out."
+
+
+def tune(
+    log: Any,
+    model: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    trials: int | None = None,
+    time_budget: str | None = None,
+    settings: Layer | None = None,
+    space: Layer | str | os.PathLike[str] | None = None,
+    metric: str = "ndcg@20",
+    at: str | date | None = None,
+    whole: bool = False,
+    seed: int | None = None,
+    keep_reloads: bool | None = None,
+    target: str | None = None,
+    reading: Layer | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: bool | Progress = True,
+) -> Tuning:
+    """Tries settings of `model`, the defaults first, and writes the best to the TOML file `out`.
+
+    It stops after `trials` in all (20 if no budget is given) or after `time_budget`, and resumes from the trials kept
+    beside `out`. `settings` stay fixed, and `space` replaces the model's own. The sessions on which `compare` would
+    test, the newest tenth or those from `at` on, are left untouched unless `whole` is set.
+    """
+    say, deadline = progress_for(progress), deadline_after(time_budget)
+    choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads, "target": target}
+    plan = make_plan(None, choices, settings or {}, log)
+    start = {name: value for name, value, _ in plan.config.describe()}
+    fixed = {name: start[name] for name, _ in dotted(settings or {}) if name in start}
+    searched = _space(plan, space, fixed, start)
+    if metric not in METRICS:
+        raise unknown_name("metric", metric, METRICS)
+    if trials is not None and trials < 1:
+        raise NextItemError(f"The number of trials must be 1 or more, not {trials}.")
+    if out is not None:
+        check_writable(out, [os.fspath(each) for each in (log, space) if isinstance(each, str | os.PathLike)])
+        if Path(out).suffix != ".toml":
+            raise NextItemError(f"The settings are written as TOML, so end the name {out} in .toml.")
+    check_device(device)
+
+    with limit_threads(threads):
+        split = _split(log, plan, at, whole, reading or {}, say)
+        identity = json.dumps([Job(split, plan.model, start, plan.seed).key, metric, repr(searched), plan.target])
+        path = None if out is None else Path(out).with_suffix(".trials.json")
+        journal = Journal(path, hashlib.sha256(identity.encode()).hexdigest()[:16])
+        result = Tuning(plan.model, metric, fixed, plan.keep_reloads, plan.target, journal.trials)
+        search = _Search(plan, split, searched, start, Run(plan.seed, device, say, deadline), journal, result)
+        try:
+            search.go(trials or (None if time_budget else _DEFAULT_TRIALS))
+        finally:
+            if out is not None and result.ranked:
+                with atomic_path(out) as temporary:
+                    temporary.write_text(result.to_toml(), "utf-8")
+    if not result.ranked:
+        raise NextItemError(f"No trial of {plan.model} succeeded. The first: {journal.trials[0].error}")
+    return result
+
+
+def _space(plan: Plan, given: Layer | str | os.PathLike[str] | None, fixed: Layer, start: Layer) -> Space:
+    if given is None:
+        space = plan.config.search_space()
+        for name, values in space.items():
+            if isinstance(values, list) and name in start and start[name] not in values:
+                space[name] = [start[name], *values]
+    else:
+        space = parse_space(given if isinstance(given, Mapping) else read_toml(Path(given)))
+    for name, values in space.items():
+        if name not in start:
+            raise unknown_name("setting", name, start)
+        if isinstance(values, Span) and isinstance(start[name], float):  # from 0 to 1 is not a choice of two
+            space[name] = Span(*(float(end) if isinstance(end, int) else end for end in values[:2]), values.log)
+    space = Space({name: values for name, values in space.items() if values and name not in fixed})
+    if not space:
+        raise NextItemError(f"{plan.model} has no setting left to search. Name some with --space, or fix fewer.")
+    return space
+
+
+def _split(source: Any, plan: Plan, at: str | date | None, whole: bool, reading: Layer, say: Progress) -> Split:
+    """Its `test` is the validation log. The real test sessions are in no part of it."""
+    if whole and at is not None:
+        raise NextItemError("--whole sets no test sessions aside, and --at says which. Give one of them.")
+    log: Log = read(source, **reading)
+    for message in log.messages:
+        say.say(message)
+    is_training_part = bool(protocol_of(source)) and ":" not in str(source)
+    if not whole and (at is not None or not is_training_part):
+        log, test, _ = split_by_time(log, at)
+        say.say(f"The newest {len(test.sessions):,} sessions are left untouched, for `compare` to test on.")
+    capped = cap_sessions(log)[0]
+    check_trainable(plan, capped)
+    own = own_validation(log)
+    older, newer, warnings = (capped, own, ()) if own else hold_out(capped, larger=False)
+    if not len(cases_of(newer, older.ids, plan.keep_reloads)):
+        raise NextItemError("The log is too short to hold any sessions out, so nothing can be tuned. Give more events.")
+    for warning in warnings:
+        say.say(warning)
+    # Given its validation log, a trial is spared learning that too. A model that trains on one makes its own.
+    return Split(log if scorer_class(plan.model).learns_held_out else older, newer, None, plan.keep_reloads)
+
+
+class _Pruned(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Pruner(Progress):
+    proposal: Proposal
+    trial: Trial
+    run: Run
+
+    def validated(self, quality: float) -> None:
+        self.trial.curve.append(quality)
+        if self.trial.number > 1 and (self.run.seconds_left < 0 or self.proposal.is_hopeless(self.trial.curve)):
+            raise _Pruned
+
+
+@dataclass(frozen=True)
+class _Search:
+    plan: Plan
+    split: Split
+    space: Space
+    start: Layer
+    run: Run
+    journal: Journal
+    result: Tuning
+
+    def go(self, budget: int | None) -> None:
+        trials, say = self.journal.trials, self.run.progress.say
+        if trials:
+            say(f"Resuming after {len(trials):,} trials.")
+        while (budget is None or len(trials) < budget) and (not trials or self.run.seconds_left > 0):
+            proposal = Proposal(self.space, self.start, trials, self.plan.seed)
+            if not proposal.is_new:
+                say("The search space has no untried settings left.")
+                return
+            # It is saved as failed, so that a trial which kills the process does not do so again on resuming.
+            trials.append(trial := Trial(number=len(trials) + 1, settings=proposal.settings, state="failed"))
+            trial.error = _KILLED
+            self.journal.save()
+            try:
+                self._try(trial, proposal)
+            except KeyboardInterrupt:
+                trials.pop()
+                raise
+            finally:
+                self.journal.save()
+            outcome = f"{trial.state}. {trial.error or ''}".strip()
+            if trial.validation is not None:
+                best = self.result.best.validation
+                outcome = f"validation {self.result.metric.upper()} {trial.validation:.2%}, best {best:.2%}"
+            say(f"[{trial.number}{f'/{budget}' if budget else ''}] {trial.seconds:,.1f} s: {outcome}")
+
+    def _try(self, trial: Trial, proposal: Proposal) -> None:
+        began, run = time.monotonic(), Run(self.run.seed, self.run.device, _Pruner(proposal, trial, self.run))
+        try:
+            config = self.plan.config.parse(self.result.fixed, trial.settings)
+            model = follow_plan(replace(self.plan, config=config), self.split.train, run, self.split.test)
+            if model.training.validation is None:
+                raise NextItemError("No held-out case could be scored. Give a longer log.")
+            trial.validation = model.training.validation["metrics"][self.plan.model][self.result.metric]
+            trial.state, trial.error = "complete", None
+        except _Pruned:
+            trial.state, trial.error = "pruned", None
+        except Exception as error:
+            trial.error = reason_of(error)
+        trial.seconds = round(time.monotonic() - began, 2)
