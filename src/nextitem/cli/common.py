@@ -8,14 +8,17 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 import typer
+from pydantic.fields import FieldInfo
 
 from nextitem.core.errors import NextItemError
+from nextitem.core.settings import Settings
 from nextitem.data.options import ReadOptions
 
 LogArgument = Annotated[str, typer.Argument(metavar="LOG", help="The event log.")]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A file that train wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 ExcludeSeen = Annotated[bool, typer.Option("--exclude-seen", help="Never recommend an item of the session.")]
+Target = Annotated[str | None, typer.Option(metavar="TYPE", help="Predict events of this type, such as purchase.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most cores to keep busy. Default: all.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where networks train: auto, cpu or cuda.")]
 Assignments = Annotated[
@@ -24,32 +27,40 @@ Assignments = Annotated[
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command a flag for each field of ReadOptions. Those that were used arrive as its `reading` argument."""
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
+    return with_flags(command, ReadOptions, "reading")
+
+
+def with_flags(
+    command: Callable[..., None], settings: type[Settings], argument: str, variables: str | None = None
+) -> Callable[..., None]:
+    """Gives a command a flag for each field of `settings`. Those that were used arrive as its `argument`.
+
+    With a prefix as `variables`, each can also be set in the environment.
+    """
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != argument]
     flags = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                str | None, typer.Option(metavar="VALUE", help=_help(field.description, field.default))
-            ],
-        )
-        for name, field in ReadOptions.model_fields.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_flag(name, field, variables))
+        for name, field in settings.model_fields.items()
     ]
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        reading = {flag.name: value for flag in flags if (value := arguments.pop(flag.name)) is not None}
-        command(**arguments, reading=reading)
+        used = {flag.name: value for flag in flags if (value := arguments.pop(flag.name)) is not None}
+        command(**arguments, **{argument: used})
 
     run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
     return run
 
 
-def _help(description: str | None, default: object) -> str:
-    return f"{description}" if default is None else f"{description} Default: {default}."
+def _flag(name: str, field: FieldInfo, variables: str | None) -> Any:
+    variable = variables and variables + name.upper()
+    if field.annotation is bool:
+        return Annotated[
+            bool | None, typer.Option(f"--{name.replace('_', '-')}", help=field.description, envvar=variable)
+        ]
+    text = field.description if field.default is None else f"{field.description} Default: {field.default}."
+    return Annotated[str | None, typer.Option(metavar="VALUE", help=text, envvar=variable)]
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, str]:

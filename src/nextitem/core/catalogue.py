@@ -15,6 +15,9 @@ class Catalogue:
 
     columns: dict[str, list[Any]] = field(default_factory=dict)
 
+    def __len__(self) -> int:
+        return max(map(len, self.columns.values()), default=0)
+
     def title(self, item: int) -> str | None:
         return self.columns["title"][item] if "title" in self.columns else None
 
@@ -38,6 +41,13 @@ class Listing(NamedTuple):
 
     items: Vocabulary = Vocabulary()
     catalogue: Catalogue = Catalogue()
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"items": self.items.to_array(), "catalogue": self.catalogue.to_array()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Listing":
+        return cls(Vocabulary.from_array(arrays["items"]), Catalogue.from_array(arrays["catalogue"]))
 
     def rows_for(self, items: Vocabulary) -> Catalogue:
         """The rows of `items`, empty for those that are not listed."""

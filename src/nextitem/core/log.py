@@ -9,10 +9,13 @@ import numpy as np
 from nextitem.core.catalogue import Catalogue, Listing
 from nextitem.core.ragged import row_of
 from nextitem.core.sessions import Sessions
+from nextitem.core.tables import html_table
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary
 
 if TYPE_CHECKING:
     from nextitem.core.scorer import Sizes
+
+_SHOWN_EVENTS = 10
 
 
 class Ids(NamedTuple):
@@ -45,12 +48,31 @@ class Log:
     dropped: dict[str, int] = field(default_factory=dict)  # rows by reason
     messages: tuple[str, ...] = ()  # what the user should be told about the reading
     unseen: Listing = field(default_factory=Listing)  # the catalogue's items that have no events in this log
+    catalogued: bool = False  # whether a catalogue was given, so that not every item is known only from its events
 
     def __repr__(self) -> str:
         return (
             f"Log({len(self.sessions.items):,} events, {len(self.sessions):,} sessions, "
             f"{len(self.ids.items):,} items, {len(self.ids.users):,} users)"
         )
+
+    def _repr_html_(self) -> str:
+        """The first events, for Jupyter."""
+        sessions = self.sessions
+        positions = np.arange(min(len(sessions.items), _SHOWN_EVENTS))
+        rows, items = sessions.before(positions).rows, sessions.items[positions]
+        columns: dict[str, Any] = {"session": self.session_ids[rows], "item": self.ids.items.decode(items)}
+        if "title" in self.catalogue.columns:
+            columns["title"] = [self.catalogue.title(item) or "" for item in items]
+        for name, ids, numbers in (
+            ("user", self.ids.users, sessions.users[rows]),
+            ("event", self.ids.event_types, sessions.event_types),
+        ):
+            if len(ids) and numbers is not None:
+                columns[name] = ["" if number == UNKNOWN else ids.ids[number] for number in numbers[positions]]
+        if sessions.times is not None:
+            columns["time, UTC"] = sessions.times[positions].astype("datetime64[us]").astype("datetime64[s]")
+        return html_table(list(columns), zip(*columns.values(), strict=True), [repr(self), *self.messages])
 
     @property
     def listing(self) -> Listing:

@@ -50,6 +50,7 @@ class Ranker:
     keep_reloads: bool
     popularity: np.ndarray | None = None  # [items] what the fallback follows in place of `item_counts`
     offered: np.ndarray | None = None  # [items] bool: false for an item that has expired
+    only_new: bool = False  # as if every request had `exclude_seen`: a model with a target never learns a repeat
 
     @cached_property
     def _popular(self) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +76,7 @@ class Ranker:
         return Answers(best.items, best.scores, first.fell_back)
 
     def _rank(self, prefixes: Prefixes, k: int, rules: Rules) -> Answers:
-        allowed = allowed_for(prefixes, rules, self.keep_reloads)
+        allowed = allowed_for(prefixes, Rules(True, rules.mask) if self.only_new else rules, self.keep_reloads)
         queries = prefixes.queries(self.scorer.config.max_length)
         if rules.later_history:
             queries = replace(queries, later_log=prefixes.sessions)
@@ -94,7 +95,7 @@ class Ranker:
 
     def rank_in_batches(self, prefixes: Prefixes, k: int, rules: Rules) -> Iterator[tuple[slice, Answers]]:
         """`rank` in flat memory, however many and long the prefixes are."""
-        longest = int((prefixes.ends - prefixes.starts).max(initial=1)) if rules.exclude_seen else 1
+        longest = int((prefixes.ends - prefixes.starts).max(initial=1)) if rules.exclude_seen or self.only_new else 1
         rows = max(1, min(_BATCH_ROWS, _BATCH_ENTRIES // max(min(k, len(self.item_counts)), longest)))
         for start in range(0, len(prefixes), rows):
             batch = slice(start, start + rows)

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nextitem.core.tables import data_frame, printable, text_table
+from nextitem.core.tables import data_frame, html_table, printable, text_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +44,13 @@ class Recommendations:
         return frame.join(data_frame([{"why": ", ".join(why.reasons), **why.figures} for why in self.explanations]))
 
     def __repr__(self) -> str:
+        header, rows, notes = self._shown()
+        return "\n".join([text_table(header, rows, "><><<<"[: len(header)]), *notes])
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._shown())
+
+    def _shown(self) -> tuple[list[str], list[list[Any]], list[str]]:
         header = ["rank", "item", "score", "seen", "title" if any(item.title for item in self.items) else ""]
         rows = [
             [item.rank, item.item_id, f"{item.score:.4f}", "seen" if item.seen else "", item.title or ""]
@@ -52,12 +59,12 @@ class Recommendations:
         for row, explanation in zip(rows, self.explanations or (), strict=False):
             row.append(", ".join(explanation.reasons))
         header += ["why"] if self.explanations else []
-        lines = [text_table(header, rows, "><><<<"[: len(header)])]
+        lines = []
         if self.unknown:
             lines.append(f"Unknown to the model: {printable(', '.join(self.unknown))}")
         if self.fallback:
             lines.append(f"Fallback: {self.fallback} items, because the model had nothing to go on.")
-        return "\n".join(lines)
+        return header, rows, lines
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,6 +100,7 @@ class Training:
     notes: dict[str, Any] = field(default_factory=dict)  # the model's own: epochs, the SCL weight, its learning curve
     validation: dict[str, Any] | None = None  # "cases", "unknown_targets", "fallback", and "metrics" by model
     warnings: list[str] = field(default_factory=list)
+    target: str | None = None  # the event type that it predicts, in place of the next event
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -102,24 +110,36 @@ class Training:
         return data_frame([{"model": name, **metrics} for name, metrics in by_model.items()])
 
     def __repr__(self) -> str:
-        lines = [
-            f"Trained {self.model} on {self.events:,} events, {self.sessions:,} sessions and {self.items:,} items."
-        ]
-        if facts := [f"{name} {value:.3g}" for name, value in self.notes.items() if isinstance(value, int | float)]:
-            lines.append(f"Fitted with: {', '.join(facts)}.")
-        if "summary" in self.notes:
-            lines.append(self.notes["summary"])
+        lines = self._facts()
         if self.validation:
-            shown = ("hr@5", "hr@20", "mrr@20", "ndcg@20")
-            rows = [[name, *(f"{row[key]:.2%}" for key in shown)] for name, row in self.validation["metrics"].items()]
             lines += [
                 "",
                 f"Validation, on {self.validation['cases']:,} held-out cases:",
-                text_table(["model", *map(str.upper, shown)], rows, "<>>>>"),
+                text_table(*self._figures("model"), "<>>>>"),
                 "",
                 describe_gaps(self.validation["unknown_targets"], self.validation["fallback"]),
             ]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._figures("on validation data"), [*self._facts(), *self.warnings])
+
+    def _figures(self, corner: str) -> tuple[list[str], list[list[str]]]:
+        shown, by_model = ("hr@5", "hr@20", "mrr@20", "ndcg@20"), self.validation["metrics"] if self.validation else {}
+        rows = [[name, *(f"{row[key]:.2%}" for key in shown)] for name, row in by_model.items()]
+        return [corner, *map(str.upper, shown)], rows
+
+    def _facts(self) -> list[str]:
+        lines = [
+            f"Trained {self.model} on {self.events:,} events, {self.sessions:,} sessions and {self.items:,} items."
+        ]
+        if self.target:
+            lines.append(f"It predicts each {self.target}, from before that item first appears in the session.")
+        if facts := [f"{name} {value:.3g}" for name, value in self.notes.items() if isinstance(value, int | float)]:
+            lines.append(f"Fitted with: {', '.join(facts)}.")
+        if "summary" in self.notes:
+            lines.append(self.notes["summary"])
+        return lines
 
 
 def describe_gaps(unknown_targets: float, fallback: float) -> str:

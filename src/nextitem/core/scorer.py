@@ -5,16 +5,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
 
+from nextitem.core.aim import aimed_at, first_appearances, leaning, weight_of
+from nextitem.core.catalogue import Catalogue
 from nextitem.core.progress import Progress
 from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.results import Explanation
 from nextitem.core.sessions import Cases, Queries, Sessions
 from nextitem.core.settings import Settings
+
+_Fitted = TypeVar("_Fitted")
 
 
 class ModelConfig(Settings):
@@ -38,6 +42,8 @@ class TrainingData:
     sizes: Sizes
     keep_reloads: bool = False
     validation: Cases | None = None
+    catalogue: Catalogue = field(default_factory=Catalogue)  # rows past `sizes.items` are items that have no events
+    target: int | None = None  # the event type to aim at; see core/aim.py
 
     @cached_property
     def item_counts(self) -> np.ndarray:
@@ -45,7 +51,32 @@ class TrainingData:
 
     @cached_property
     def cases(self) -> Cases:
-        return Cases.of(self.sessions, self.keep_reloads)
+        if self.target is None:
+            return Cases.of(self.sessions, self.keep_reloads)
+        return Cases(self.sessions.before(first_appearances(self.sessions)))
+
+    @cached_property
+    def closing_cases(self) -> Cases:
+        """What to learn last, in log order: `cases`, leaning towards the target's where there is one."""
+        if self.target is None:
+            return self.cases
+        return leaning(self.cases, self._aimed[self.cases.prefixes.ends], self.target_weight)
+
+    @cached_property
+    def target_weight(self) -> float:
+        return weight_of(self._aimed[self.cases.prefixes.ends], self.sizes.items)
+
+    @cached_property
+    def event_weights(self) -> np.ndarray | None:
+        """[events] what each counts for as an outcome, where there is a target."""
+        if self.target is None:
+            return None
+        return np.where(self._aimed & ~self.sessions.repeats(), self.target_weight, 1.0)
+
+    @cached_property
+    def _aimed(self) -> np.ndarray:
+        assert self.target is not None
+        return aimed_at(self.sessions, self.target)
 
 
 @dataclass(frozen=True)
@@ -56,6 +87,14 @@ class Run:
     device: str = "auto"
     progress: Progress = field(default_factory=Progress)
     deadline: float | None = None  # on the clock of `time.monotonic`
+    fitted: dict[Any, Any] | None = None  # the networks that runs on one log and seed share, so as to fit each once
+
+    def once(self, key: Any, fit: Callable[[], _Fitted]) -> _Fitted:
+        if self.fitted is None:
+            return fit()
+        if key not in self.fitted:
+            self.fitted[key] = fit()
+        return self.fitted[key]
 
     @property
     def seconds_left(self) -> float:
@@ -90,6 +129,7 @@ class Scorer(ABC):
     needs_users: ClassVar[bool] = False
     explains: ClassVar[bool] = False  # whether it has an `explain`
     learns_held_out: ClassVar[bool] = False  # whether it trains on validation cases, and so needs more of them
+    learns_target: ClassVar[bool] = False  # whether `TrainingData.target` changes what it learns
     config: ModelConfig
 
     @classmethod
@@ -99,6 +139,15 @@ class Scorer(ABC):
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
         """A scorer for `data`, whose first `known_sessions` this one has learned. The vocabularies may have grown."""
         return self.fit(data, self.config, run)
+
+    def forget(self, data: TrainingData, users: np.ndarray, run: Run) -> Self:
+        """A scorer that keeps nothing under the indices `users`, whose sessions `data` no longer holds."""
+        return self.update(data, len(data.sessions), run)
+
+    @property
+    def offers_new_items(self) -> bool:
+        """Whether its items go on past `sizes.items`, to the end of the catalogue that it last learned."""
+        return False
 
     def unlearned(self, cases: Cases) -> Cases:
         """Those of the validation cases that figures may be reported on."""

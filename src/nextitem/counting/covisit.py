@@ -9,7 +9,8 @@ from pydantic import Field
 from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
 from nextitem.core.ranking import tie_order
 from nextitem.core.scorer import ModelConfig, Run, State, TrainingData
-from nextitem.core.sessions import Queries, Sessions
+from nextitem.core.sessions import Queries
+from nextitem.core.space import Space, Span
 from nextitem.counting.sparse import Sheet, SparseScorer, Votes, steps_back, write_votes
 
 _PAIRS_A_BLOCK = 2_000_000
@@ -23,6 +24,8 @@ class CovisitConfig(ModelConfig):
     followers: int = Field(100, ge=1, le=100_000)
     """How many of each item's strongest followers are kept."""
 
+    space = Space(window=Span(1, 50, log=True), latest_items=Span(1, 50, log=True), followers=Span(20, 500, log=True))
+
 
 @dataclass(frozen=True, eq=False)
 class Covisit(SparseScorer):
@@ -33,6 +36,7 @@ class Covisit(SparseScorer):
     """
 
     Config = CovisitConfig
+    learns_target = True
     config: CovisitConfig
     offsets: np.ndarray  # [items + 1] int64: the rows of C
     followers: np.ndarray  # int32, strongest first in each row
@@ -50,7 +54,7 @@ class Covisit(SparseScorer):
         for rows in np.split(np.arange(data.sizes.items), np.flatnonzero(np.diff(block_of)) + 1):
             events = first_event[rows[0] : rows[-1] + 2]
             chosen = slice(events[0], events[-1])
-            counts = _count(sessions, by_item[chosen], reach[chosen], events - events[0], data.sizes.items)
+            counts = _count(data, by_item[chosen], reach[chosen], events - events[0])
             blocks.append(_strongest(*counts, config.followers))
         lengths, followers, strengths = map(np.concatenate, zip(*blocks, strict=True))
         return cls(config, offsets_of(lengths), followers, strengths)
@@ -72,14 +76,15 @@ class Covisit(SparseScorer):
 
 
 def _count(
-    sessions: Sessions, events: np.ndarray, reach: np.ndarray, row_offsets: np.ndarray, item_count: int
+    data: TrainingData, events: np.ndarray, reach: np.ndarray, row_offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows of C as offsets, columns and values, from each row's `events` and how many events each of those reaches."""
     from scipy.sparse import csr_array  # Slow to import, and answering queries does not need it.
 
     offsets, later = spans(events + 1, events + 1 + reach)
-    pairs = (1 / (later - events.repeat(reach)), sessions.items[later], offsets[row_offsets])
-    counts = csr_array(pairs, shape=(len(row_offsets) - 1, item_count))
+    weights = 1 if data.event_weights is None else data.event_weights[later]
+    pairs = (weights / (later - events.repeat(reach)), data.sessions.items[later], offsets[row_offsets])
+    counts = csr_array(pairs, shape=(len(row_offsets) - 1, data.sizes.items))
     counts.sum_duplicates()
     return counts.indptr, counts.indices.astype(np.int32), counts.data.astype(np.float32)
 

@@ -10,6 +10,7 @@ from nextitem.core.ragged import lengths_of, spans
 from nextitem.core.ranking import Allowed, Ranking, tie_order
 from nextitem.core.scorer import ModelConfig, Run, Scorer, State, TrainingData
 from nextitem.core.sessions import MICROSECONDS_A_DAY, Queries
+from nextitem.core.space import Space
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.counting.sparse import Sheet, Votes, write_votes
 
@@ -17,6 +18,8 @@ from nextitem.counting.sparse import Sheet, Votes, write_votes
 class PopConfig(ModelConfig):
     half_life_days: float | None = Field(None, gt=0)
     """The age at which an event counts half. Without it, or without times, every event counts 1."""
+
+    space = Space(half_life_days=[0.25, 1, 3, 7, 30, 90])
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Pop(Scorer):
     """
 
     Config = PopConfig
+    learns_target = True
     config: PopConfig
     popularity: np.ndarray  # [items] float32
     order: np.ndarray  # int32: the items that have events, best first
@@ -34,8 +38,11 @@ class Pop(Scorer):
     @classmethod
     def fit(cls, data: TrainingData, config: PopConfig, run: Run) -> Self:
         counts, times = data.item_counts, data.sessions.times
+        weights = data.event_weights
         if config.half_life_days is not None and times is not None:
-            weights = np.exp2((times - times.max()) / (config.half_life_days * MICROSECONDS_A_DAY))
+            fades = np.exp2((times - times.max()) / (config.half_life_days * MICROSECONDS_A_DAY))
+            weights = fades if weights is None else fades * weights
+        if weights is not None:
             faded = np.bincount(data.sessions.items, weights, data.sizes.items)
             counts = np.where(counts > 0, faded.clip(np.finfo(np.float32).tiny), 0)
         popularity, items = counts.astype(np.float32), np.flatnonzero(counts)

@@ -40,7 +40,7 @@ def with_catalogue(log: Log, source: Any, item_col: str, options: ReadOptions) -
         )
     if missing:
         messages.append(f"{missing:,} of the log's {len(log.ids.items):,} items are not in the catalogue.")
-    return replace(log.with_listing(listed.over(log.listing)), messages=(*log.messages, *messages))
+    return replace(log.with_listing(listed.over(log.listing)), messages=(*log.messages, *messages), catalogued=True)
 
 
 def read_catalogue(source: Any, item_col: str, options: ReadOptions) -> tuple[Listing, list[str]]:

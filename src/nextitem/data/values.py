@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import Any
 
-_ALWAYS_TEXT = re.compile(r"(?i:^(title|category|brand)$|(^|[\W_])(id|code|sku|ean|upc|isbn)$)|[a-z](Id|ID|Code)$")
+ALWAYS_TEXT = re.compile(r"(?i:^(title|category|brand)$|(^|[\W_])(id|code|sku|ean|upc|isbn)$)|[a-z](Id|ID|Code)$")
 _TRUTH = {"true": True, "false": False, "yes": True, "no": False}
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14}|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?([eE][-+]?\d+)?")
 _DIGITS = re.compile(r"[-+\d.,eE]+")
@@ -20,7 +20,7 @@ def typed(columns: dict[str, list[str]]) -> dict[str, list[Any]]:
         name: [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
         for name, texts in distinct.items()
     }
-    digits = {name: _digits(name, texts) for name, texts in values.items() if not _ALWAYS_TEXT.search(name)}
+    digits = {name: _digits(name, texts) for name, texts in values.items() if not ALWAYS_TEXT.search(name)}
     digits = {name: texts for name, texts in digits.items() if name == "price" or all(map(_DIGITS.fullmatch, texts))}
     # Whether 1,250 is one and a quarter shows in the rest of its column, or else in the other columns.
     commas = {name: _decimal_commas(texts) for name, texts in digits.items()}
@@ -28,7 +28,7 @@ def typed(columns: dict[str, list[str]]) -> dict[str, list[Any]]:
         if name in digits:
             numbers = _numbers(digits[name], (commas[name] or sum(commas.values())) > 0)
             values[name] = numbers if name == "price" or None not in numbers else texts
-        elif not _ALWAYS_TEXT.search(name) and all(text.lower() in _TRUTH for text in texts):
+        elif not ALWAYS_TEXT.search(name) and all(text.lower() in _TRUTH for text in texts):
             values[name] = [_TRUTH[text.lower()] for text in texts]
     lookups = {name: dict(zip(distinct[name], values[name], strict=True)) for name in columns}
     return {name: [lookups[name][text] for text in texts] for name, texts in columns.items()}

@@ -1,16 +1,17 @@
 """Scoring a ranker on a log, and the result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nextitem.core.aim import target_positions
 from nextitem.core.log import Ids, Log
 from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.results import describe_gaps
 from nextitem.core.sessions import Cases
-from nextitem.core.tables import data_frame, text_table
+from nextitem.core.tables import data_frame, html_table, text_table
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.evaluation.intervals import intervals
 from nextitem.evaluation.metrics import CUTOFFS, METRICS, MISS, gains, means, rank_targets
@@ -28,6 +29,8 @@ class CaseRanks:
     cases: Cases
     ranks: np.ndarray  # [cases] from 1, or MISS
     repeats: np.ndarray  # [cases] whether the target occurred earlier in its session
+    keep_reloads: bool = False
+    exclude_seen: bool = False
 
     @property
     def sessions(self) -> np.ndarray:
@@ -58,7 +61,7 @@ class Evaluation:
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]]  # 95%, by resampling sessions
     coverage: float  # of the model's items that were in any top 20
-    unknown_targets: float  # of cases whose target training never saw; each is a miss
+    unknown_targets: float  # of cases whose target training never saw; a miss unless its attributes are known
     fallback: float  # of cases answered by popularity alone
     by_target: dict[str, dict[str, Any]]  # "cases" and "metrics" of the "repeat" and the "new" targets
     ranks: CaseRanks
@@ -76,6 +79,13 @@ class Evaluation:
         return data_frame(rows)
 
     def __repr__(self) -> str:
+        header, rows, notes = self._shown()
+        return "\n".join([text_table(header, rows, "<" + ">" * (len(header) - 1)), "", *notes])
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._shown())
+
+    def _shown(self) -> tuple[list[str], list[list[str]], list[str]]:
         header = ["", "all", "95% interval", *(f"{kind} targets" for kind in self.by_target)]
         rows: list[list[str]] = [
             ["cases", f"{self.cases:,}", "", *(f"{part['cases']:,}" for part in self.by_target.values())]
@@ -84,19 +94,17 @@ class Evaluation:
             parts = (f"{part['metrics'][name]:.2%}" for part in self.by_target.values())
             rows.append([name.upper(), f"{value:.2%}", "{:.2%} to {:.2%}".format(*self.intervals[name]), *parts])
         lines = [
-            text_table(header, rows, "<" + ">" * (len(header) - 1)),
-            "",
             f"Sessions: {self.sessions:,}. Items shown in some top 20: {self.coverage:.1%}.",
             describe_gaps(self.unknown_targets, self.fallback),
         ]
         if self.skipped_sessions:
             lines.append(f"Skipped {self.skipped_sessions:,} sessions that the model trained on.")
-        return "\n".join(lines)
+        return header, rows, lines
 
 
-def cases_of(log: Log, ids: Ids, keep_reloads: bool) -> Cases:
+def cases_of(log: Log, ids: Ids, keep_reloads: bool, target: str | None = None) -> Cases:
     """A log's cases under a model's vocabularies. Reloads are found first, while unknown items can be told apart."""
-    return Cases(log.sessions_in(ids).before(log.sessions.target_positions(keep_reloads)))
+    return Cases(log.sessions_in(ids).before(target_positions(log, keep_reloads, target)))
 
 
 def measure(
@@ -108,20 +116,32 @@ def measure(
     advance: Callable[[int], None] = lambda amount: None,
 ) -> Evaluation:
     ranks, fell_back, exposure = rank_targets(ranker, cases, rules, depth, advance)
-    sessions, repeats = cases.prefixes.rows, log.sessions.repeats()[cases.prefixes.ends]
+    repeats = log.sessions.repeats()[cases.prefixes.ends]
+    scored = CaseRanks(log, cases, ranks, repeats, ranker.keep_reloads, rules.exclude_seen or ranker.only_new)
+    result = summarise(scored, (exposure > 0).mean(), fell_back.mean())
+    return replace(result, unknown_targets=float(never_seen(cases, ranker.item_counts).mean()))
+
+
+def never_seen(cases: Cases, item_counts: np.ndarray) -> np.ndarray:
+    """[cases] whether training had no event on the target, which the model may still know from its catalogue."""
+    return (cases.targets == UNKNOWN) | (item_counts[cases.targets] == 0)
+
+
+def summarise(scored: CaseRanks, coverage: float, fallback: float) -> Evaluation:
+    cases, ranks, repeats, sessions = scored.cases, scored.ranks, scored.repeats, scored.sessions
     bounds = intervals((gains(ranks, metric) for metric in METRICS), sessions)
     return Evaluation(
         cases=len(cases),
         sessions=len(np.unique(sessions)),
         metrics=means(ranks),
         intervals=dict(zip(METRICS, bounds, strict=True)),
-        coverage=float((exposure > 0).mean()),
+        coverage=float(coverage),
         unknown_targets=float((cases.targets == UNKNOWN).mean()),
-        fallback=float(fell_back.mean()),
+        fallback=float(fallback),
         by_target={
             kind: {"cases": int(chosen.sum()), "metrics": means(ranks[chosen])}
             for kind, chosen in (("repeat", repeats), ("new", ~repeats))
             if chosen.any()
         },
-        ranks=CaseRanks(log, cases, ranks, repeats),
+        ranks=scored,
     )

@@ -1,9 +1,11 @@
 """Splitting a log by time."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nextitem.core.catalogue import Listing
 from nextitem.core.log import Log
 from nextitem.core.sessions import MICROSECONDS_A_DAY
 
@@ -35,6 +37,8 @@ def split_newest(log: Log, share: float, max_events: int | None = None) -> Split
 
 
 def _checked(older: Log, newer: Log) -> Split:
+    if not older.catalogued:  # its unseen items would be exactly those that are clicked later
+        older = replace(older, unseen=Listing())
     warnings = []
     if (usable := int((newer.sessions.lengths > 1).sum())) < _FEW_SESSIONS:
         warnings.append(f"The log is short: only {usable} held-out sessions can be scored, so the figures are rough.")

@@ -33,7 +33,8 @@ def fit(network: Network, data: TrainingData, run: Run, quality: Callable[[], fl
     def epoch(name: str, closing: bool = False) -> dict[str, float]:
         nonlocal seconds
         started = time.monotonic()
-        point = {"loss": trainer.train(data.cases, (1, 0 if closing else 1), run.share(0.8 if closing else 0.45), name)}
+        cases = data.closing_cases if closing else data.cases
+        point = {"loss": trainer.train(cases, (1, 0 if closing else 1), run.share(0.8 if closing else 0.45), name)}
         if quality is not None:
             if closing:
                 calibrate(network, data, run.share(0.6))
@@ -96,11 +97,12 @@ def catch_up(network: Network, data: TrainingData, known_sessions: int, run: Run
 
     The older ones are replayed with them: a pass over new sessions alone costs about a point of HR@20.
     """
-    first_new = int(np.searchsorted(data.cases.prefixes.rows, known_sessions))
-    new = np.arange(first_new, len(data.cases))
+    cases = data.closing_cases
+    first_new = int(np.searchsorted(cases.prefixes.rows, known_sessions))
+    new = np.arange(first_new, len(cases))
     if not len(new):
         return
     old = np.arange(max(first_new - _REPLAY * len(new), 0), first_new)
-    cases = data.cases[np.concatenate([old, np.tile(new, min(math.ceil(notes["epochs"] / 2), _MAX_REPEATS))])]
+    cases = cases[np.concatenate([old, np.tile(new, min(math.ceil(notes["epochs"] / 2), _MAX_REPEATS))])]
     trainer = Trainer(network, data, np.random.default_rng(run.seed), notes["scl.weight"])
     trainer.train(cases, (1, 0), run, "Learning the newest sessions")

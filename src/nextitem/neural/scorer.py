@@ -50,6 +50,16 @@ class NetworkScorer(Scorer):
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
         return run.once((self, len(data.sessions.items)), lambda: self._update(data, known_sessions, run))
 
+    def forget(self, data: TrainingData, users: np.ndarray, run: Run) -> Self:
+        """Histories, indexes and graphs are built anew, and the vectors in `network.users` cleared. Nothing trains."""
+        scorer = self.update(data, len(data.sessions), run)
+        if isinstance(table := getattr(scorer.network, "users", None), Embedding):
+            table.weight.data[users] = table.moments[users] = 0
+        for name, buffer in self.network.named_buffers(recurse=False):
+            if not scorer.network.get_buffer(name).numel():  # only training fills it
+                setattr(scorer.network, name, buffer.cpu())
+        return scorer
+
     @classmethod
     def _fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
         with seeded(run) as device:

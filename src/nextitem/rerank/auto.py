@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,18 +12,22 @@ from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.results import Explanation
 from nextitem.core.scorer import Run, Scorer, State, TrainingData
 from nextitem.core.sessions import Cases, Queries
+from nextitem.counting.content import Content
 from nextitem.evaluation.metrics import gains, rank_targets
+from nextitem.neural.scorer import NetworkScorer
 from nextitem.rerank import reasons
+from nextitem.rerank.blend import SHARES, UNTESTED_SHARE, Blend
 from nextitem.rerank.config import AutoConfig
 from nextitem.rerank.features import Evidence, joined
 from nextitem.rerank.judge import Judge
 from nextitem.rerank.learning import is_spared, learn
 from nextitem.rerank.panel import Panel, select
-from nextitem.rerank.sources import MAIN, SOURCES
+from nextitem.rerank.sources import CONTENT, MAIN, SOURCES
 
 _SINGLES = (MAIN, "dtc", "vstan", "covisit")
 _UNTESTED_SINGLES = ("covisit", "vstan", MAIN)  # a log too short to hold anything out is too short for a network
 _BELOW_CANDIDATES = 100.0
+_BLENDED_CASES = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,7 @@ class Auto(Scorer):
     Config = AutoConfig
     explains = True
     learns_held_out = True
+    learns_target = True
     config: AutoConfig
     panel: Panel
     judge: Judge | None
@@ -55,16 +61,17 @@ class Auto(Scorer):
         """The model over sources that were fitted on `data`, whose validation cases they have not learned."""
         if data.validation is None:
             single = next(name for name in _UNTESTED_SINGLES if name in panel.sources)
-            return cls._alone(single, panel, config, "there are no held-out sessions to train a ranker on")
-        enough = len(data.validation) >= config.least_cases
+            return cls._alone(single, panel, config, data, "there are no held-out sessions to train a ranker on")
+        count = len(np.unique(data.validation.prefixes.ends))  # a target's cases come several times
+        enough = count >= config.least_cases
         cases = data.validation[is_spared(data.validation)] if enough else data.validation
         singles = {name: _quality(panel.sources[name], data, cases) for name in _SINGLES if name in panel.sources}
         single = max(singles, key=singles.__getitem__)
         if not enough:
-            return cls._alone(single, panel, config, f"{len(cases):,} held-out cases are too few to train a ranker on")
+            return cls._alone(single, panel, config, data, f"{count:,} held-out cases are too few to train a ranker on")
         learned = learn(panel, data, config.ranker_epochs, run)
         if learned is None or learned[2] < singles[single]:
-            return cls._alone(single, panel, config, "the ranker did no better on validation data")
+            return cls._alone(single, panel, config, data, "the ranker did no better on validation data")
         judge, added, _ = learned
         kept = {name: source for name, source in panel.sources.items() if name in judge.blocks}
         summary = f"A ranker combines {', '.join(kept)}."
@@ -73,10 +80,24 @@ class Auto(Scorer):
         return cls(config, replace(panel, sources=kept), judge, {"summary": summary, "gains": added})
 
     @classmethod
-    def _alone(cls, name: str, panel: Panel, config: AutoConfig, reason: str) -> Self:
-        kept = {key: source for key, source in panel.sources.items() if key in (name, MAIN)}  # MAIN gives reasons
+    def _alone(cls, name: str, panel: Panel, config: AutoConfig, data: TrainingData, reason: str) -> Self:
+        wanted = (name, MAIN, CONTENT)  # MAIN gives reasons
+        kept = {key: source for key, source in panel.sources.items() if key in wanted}
         facts = {"summary": f"auto fell back to the best single model, {name}: {reason}.", "single": name}
-        return cls(config, replace(panel, sources=kept), None, facts)
+        alone = cls(config, replace(panel, sources=kept), None, facts)
+        return alone._with_content(data) if CONTENT in kept else alone
+
+    def _with_content(self, data: TrainingData) -> Self:
+        """A single model that is blended with the content source as far as validation data favours that."""
+
+        def blended(share: float) -> Self:
+            summary = self.facts["summary"] + (f" Attributes make up {share:.0%} of its scores." if share else "")
+            return replace(self, facts=self.facts | {"summary": summary, "content": {"share": share}})
+
+        if data.validation is None:
+            return blended(UNTESTED_SHARE)
+        cases = data.validation.sample(_BLENDED_CASES)
+        return max(map(blended, SHARES), key=lambda model: _quality(model, data, cases))
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
         evidence, sources = Evidence.of(data, self.panel.evidence), {}
@@ -85,6 +106,10 @@ class Auto(Scorer):
             sources[name] = source.update(data, known_sessions, run if last else run.share(0.5))
         return replace(self, panel=replace(self.panel, sources=sources, evidence=evidence))
 
+    def forget(self, data: TrainingData, users: np.ndarray, run: Run) -> Self:
+        sources = {name: source.forget(data, users, run) for name, source in self.panel.sources.items()}
+        return replace(self, panel=replace(self.panel, sources=sources, evidence=Evidence.of(data, self.panel.evidence)))
+
     def unlearned(self, cases: Cases) -> Cases:
         return cases if self.judge is None else cases[is_spared(cases)]
 
@@ -92,7 +117,22 @@ class Auto(Scorer):
     def notes(self) -> dict[str, Any]:
         return self.panel.network.notes | {"sources": list(self.panel.sources)} | self.facts
 
+    @cached_property
+    def _blend(self) -> Blend | None:
+        content, share = self.panel.sources.get(CONTENT), self.facts.get("content", {}).get("share", 0.0)
+        if not isinstance(content, Content) or not (share or content.has_new_items):
+            return None
+        logits = self.judge is not None or isinstance(self.panel.sources[self.facts["single"]], NetworkScorer)
+        return Blend(content, self._from_events, logits, share)
+
+    @property
+    def offers_new_items(self) -> bool:
+        return CONTENT in self.panel.sources
+
     def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
+        return (self._from_events if self._blend is None else self._blend.top_k)(queries, k, allowed)
+
+    def _from_events(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
         if self.judge is None:
             return self.panel.sources[self.facts["single"]].top_k(queries, k, allowed)
         best, free = Ranking.empty(len(queries), k), Allowed.everything(len(queries))
@@ -106,6 +146,8 @@ class Auto(Scorer):
         return best
 
     def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
+        if self._blend is not None:
+            return self._blend.score(queries, candidates)
         if self.judge is None:
             return self.panel.sources[self.facts["single"]].score(queries, candidates)
         scores = np.zeros(candidates.shape, np.float32)
@@ -118,7 +160,9 @@ class Auto(Scorer):
     def explain(self, query: Queries, items: np.ndarray, name_of: Callable[[int], str]) -> list[Explanation]:
         if not len(query.items):
             return [Explanation(["in this user's history, or popular"], {}) for _ in items]
-        return reasons.explain(self.panel, self.judge, query, items, name_of)
+        if self._blend is None:
+            return reasons.explain(self.panel, self.judge, query, items, name_of)
+        return reasons.explain_blend(self._blend, self.panel, self.judge, query, items, name_of)
 
     def state(self) -> State:
         sources = State(parts={name: source.state() for name, source in self.panel.sources.items()})
@@ -134,7 +178,8 @@ class Auto(Scorer):
 
 
 def _quality(scorer: Scorer, data: TrainingData, cases: Cases) -> float:
-    ranks = rank_targets(Ranker(scorer, data.item_counts, data.keep_reloads), cases, Rules()).ranks
+    rules = Rules(exclude_seen=data.target is not None)
+    ranks = rank_targets(Ranker(scorer, data.item_counts, data.keep_reloads), cases, rules).ranks
     return float(gains(ranks, "ndcg@20").sum() / max(len(ranks), 1))
 
 

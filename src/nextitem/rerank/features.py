@@ -13,10 +13,11 @@ from nextitem.core.sessions import Queries
 from nextitem.core.trends import trends_of
 from nextitem.core.visits import visits_of
 from nextitem.core.vocabulary import UNKNOWN
+from nextitem.counting.content import Content
 from nextitem.rerank import kernels
 from nextitem.rerank.links import Links, link_features
 from nextitem.rerank.pool import OPINION, Pool
-from nextitem.rerank.sources import users_return
+from nextitem.rerank.sources import CONTENT, users_return
 
 _PAST_EVENTS = 500
 
@@ -56,6 +57,8 @@ class Evidence:
         blocks["links"] = link_features(self.links, *pairs, *events, visits)
         blocks["item"] = self.items[pool.items]
         blocks["latest item"] = self.items[latest].repeat(lengths_of(pool.offsets), 0)
+        if isinstance(content := sources.get(CONTENT), Content):
+            blocks["attributes"] = content.features(queries, *pairs)
         if self.timed:
             times = np.zeros(len(queries.items), np.int64) if queries.times is None else queries.times
             blocks["times"] = kernels.time_features(*pairs, *events, times)

@@ -47,7 +47,7 @@ def collect(panel: Panel, data: TrainingData, cases: Cases, run: Run, bare_share
     features = np.empty((0, 0), np.float16)
     with run.progress.task("Gathering candidates", len(cases)) as advance:
         for chosen, queries in _variants(cases, panel.network.config.max_length, bare_share, random):
-            allowed = allowed_for(chosen.prefixes, Rules(), data.keep_reloads)
+            allowed = allowed_for(chosen.prefixes, Rules(exclude_seen=data.target is not None), data.keep_reloads)
             for rows, pool, parts in panel.consider(queries, allowed):
                 hits = np.flatnonzero(pool.items == chosen.targets[rows].repeat(lengths_of(pool.offsets)))
                 found = row_of(pool.offsets)[hits]

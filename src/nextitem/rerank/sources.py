@@ -10,16 +10,18 @@ from nextitem.core.scorer import Run, Scorer, TrainingData
 from nextitem.core.settings import Settings
 from nextitem.core.trends import RECENT, trends_of
 from nextitem.core.vocabulary import UNKNOWN
+from nextitem.counting.content import Content
 from nextitem.counting.covisit import Covisit
 from nextitem.counting.pop import Pop, PopConfig
 from nextitem.counting.recent import Recent
+from nextitem.counting.terms import fields_of
 from nextitem.counting.userpop import UserPop
 from nextitem.counting.vstan import VSTAN
 from nextitem.neural.models.attention import Attention
 from nextitem.neural.models.dtc import DTC
 from nextitem.neural.scorer import scorer_for
 
-MAIN = "attention"
+MAIN, CONTENT = "attention", "content"
 _RETURNING_SHARE = 0.05
 
 
@@ -34,6 +36,8 @@ class Candidates(Settings):
     """How many of the session's own items are proposed."""
     trending: int = Field(5, ge=0, le=1000)
     """How many of the lately popular items are proposed."""
+    content: int = Field(30, ge=0, le=100)
+    """How many the catalogue's attributes propose. Items that have no events need this source."""
     userpop: int = Field(30, ge=0, le=1000)
     """How many of the user's own items are proposed, where users return."""
     dtc: int = Field(40, ge=0, le=1000)
@@ -65,6 +69,7 @@ SOURCES = {
     "vstan": Source(VSTAN, 0.3, 200),
     "recent": Source(Recent, 0.0),
     "trending": Source(Trending, 0.05),
+    CONTENT: Source(Content, 0.0, 100, applies=lambda data: bool(fields_of(data.catalogue))),  # never dropped
     "userpop": Source(UserPop, 0.0, 100, applies=users_return),
     MAIN: Source(scorer_for(Attention), 1.0),
     "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best"}, applies=users_return),

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from nextitem.core.aim import target_positions
 from nextitem.core.errors import NextItemError, unknown_name
 from nextitem.core.files import atomic_path
 from nextitem.core.progress import Progress, progress_for
@@ -36,6 +37,7 @@ from nextitem.studies.splits import Split, oddities, period
 from nextitem.studies.worker import Machine
 from nextitem.workflow.plan import make_plan, read_toml
 from nextitem.workflow.splitting import split as split_by_time
+from nextitem.workflow.targets import checked_target, too_few
 
 _DATA = "log"
 _DEFAULT_MODELS = ("pop", "covisit", "vstan", "gru4rec", "attention", "auto")
@@ -54,6 +56,7 @@ def compare(
     grids: Mapping[str, Layer] | str | os.PathLike[str] | None = None,
     seeds: int | Sequence[int] = 1,
     keep_reloads: bool | None = None,
+    target: str | None = None,
     exclude_seen: bool = False,
     later_history: bool = False,
     examples: bool = False,
@@ -77,7 +80,7 @@ def compare(
     contenders = None if models is None else _contenders(models)
     rules = {name: True for name, on in (("exclude_seen", exclude_seen), ("later_history", later_history)) if on}
     with limit_threads(threads):
-        split, described = _split(log, test, at, reading or {}, keep_reloads, rules, say)
+        split, described = _split(log, test, at, reading or {}, keep_reloads, target, rules, say)
     contenders = contenders or _contenders([*_DEFAULT_MODELS, *(["dtc"] if len(split.train.ids.users) else [])])
     candidates = _candidates(contenders, split, settings or {}, grids or {})
     if models is None:
@@ -141,9 +144,11 @@ def _contenders(models: Models) -> dict[str, tuple[str, Layer]]:
 
 
 def _parsed(text: str) -> tuple[str, Layer]:
-    if text.endswith(".toml"):  # The seeds and the rule for reloads are the comparison's, and the same for all.
+    if text.endswith(
+        ".toml"
+    ):  # The seeds, the target and the rule for reloads are the comparison's, and the same for all.
         layer = read_toml(Path(text))
-        return Path(text).stem, {name: layer[name] for name in layer if name not in ("seed", "keep_reloads")}
+        return Path(text).stem, {name: layer[name] for name in layer if name not in ("seed", "keep_reloads", "target")}
     model, *assignments = text.split(":")
     if not all("=" in assignment for assignment in assignments):
         raise NextItemError(f"Cannot read the model {text!r}. Write its settings as in narm:dim=64:epochs=5.")
@@ -184,6 +189,7 @@ def _split(
     at: str | date | None,
     reading: Layer,
     keep_reloads: bool | None,
+    target: str | None,
     rules: dict[str, bool],
     progress: Progress,
 ) -> tuple[Split, dict[str, Any]]:
@@ -213,9 +219,13 @@ def _split(
             "No test session that training lacks moves on to a second item, so there is nothing to predict. Give "
             "later events with --test, or see how sessions were formed with `nextitem inspect`."
         )
+    if target is not None:
+        target = checked_target(train, target)
+        warnings += too_few(len(target_positions(test, False, checked_target(test, target, "the test log"))), target)
+        notes.append(f"The cases are events of the type {target}, each predicted from before its item first appears.")
     for warning in warnings:
         progress.say(warning)
-    split = Split(train, test, own_validation(train), keep_reloads, rules)
+    split = Split(train, test, own_validation(train), keep_reloads, rules, target=target)
     options = {name: value for name, value in train.layout.items() if name.endswith("_col") or name in ("gap", "ties")}
     described = {"splits": [split.describe()], "warnings": warnings, "notes": notes, "options": options}
     return split, described | {"periods": {"train": period(train), "test": period(test)}}

@@ -9,6 +9,7 @@ from nextitem.core.catalogue import Listing
 from nextitem.core.ranker import Rules
 from nextitem.core.sessions import Cases
 from nextitem.core.vocabulary import UNKNOWN
+from nextitem.evaluation.result import cases_of
 from nextitem.recommender import Recommender
 from nextitem.studies.jobs import Runs
 from nextitem.studies.results import Entry
@@ -41,7 +42,7 @@ def examples_of(split: Split, entries: Mapping[str, Entry], runs: Runs, fold: in
         if key and "examples" in (arrays := runs.arrays(key)):
             found[label] = arrays["examples"]
     train, test, sessions = split.train.listing, split.test.listing, split.test.sessions
-    prefixes = _sampled(Cases.of(sessions, split.keep_reloads)).prefixes
+    prefixes = _sampled(cases_of(split.test, split.test.ids, split.keep_reloads, split.target)).prefixes
     for number, (start, end) in enumerate(zip(prefixes.starts, prefixes.ends, strict=True)):
         *session, target = sessions.items[max(start, end - _SHOWN_EVENTS) : end + 1].tolist()
         wanted = train.items.encode([test.items.ids[target]])[0]

@@ -19,6 +19,7 @@ from nextitem.data.reading import read
 from nextitem.evaluation.metrics import CUTOFFS
 from nextitem.evaluation.result import Evaluation, cases_of, measure
 from nextitem.recommender import Recommender, checked_k
+from nextitem.workflow.targets import checked_target, too_few
 
 
 def evaluate(
@@ -39,9 +40,11 @@ def evaluate(
     depth = max(checked_k(depth), CUTOFFS[-1])
     with limit_threads(threads):
         whole = read(log, like=model.layout)
+        if target := model.training.target:
+            checked_target(whole, target, "the log to evaluate")
         trained_on = np.isin(whole.fingerprints(), model.fingerprints)
         unseen = whole.take(np.flatnonzero(~trained_on)) if trained_on.any() else whole
-        cases = cases_of(unseen, model.ids, model.training.keep_reloads)
+        cases = cases_of(unseen, model.ids, model.training.keep_reloads, target)
         skipped = int(trained_on.sum())
         if not len(cases):
             raise NextItemError(
@@ -58,7 +61,7 @@ def evaluate(
 
 
 def _doubts(model: Recommender, log: Log, result: Evaluation) -> list[str]:
-    doubts = []
+    doubts = too_few(result.cases, model.training.target)
     times, until = log.sessions.times, model.training.trained_until
     if times is not None and until is not None and (early := int((times[log.sessions.offsets[:-1]] < until).sum())):
         doubts.append(f"{early:,} sessions begin before the training log ends, which can flatter the model.")

@@ -20,6 +20,7 @@ class _Choices(Settings):
     model: str = DEFAULT_MODEL
     seed: int = Field(0, ge=0, lt=2**63)
     keep_reloads: bool = False
+    target: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,14 @@ class Plan:
     config: ModelConfig
     seed: int = 0
     keep_reloads: bool = False
+    as_part: bool = False  # holds out as much as `auto` does, which can then take the fitted network as its own
+    target: str | None = None  # the event type to predict
 
 
 def make_plan(
     config: str | os.PathLike[str] | None, choices: Mapping[str, Any], settings: Mapping[str, Any], source: Any = None
 ) -> Plan:
-    """`choices` holds `model`, `seed` and `keep_reloads`, each None where the caller left it open.
+    """`choices` holds `model`, `seed`, `keep_reloads` and `target`, each None where the caller left it open.
 
     A named dataset as the `source` brings defaults of its own.
     """
@@ -45,7 +48,7 @@ def make_plan(
     )
     model = chosen.model.lower()
     own = ({name: value for name, value in layer.items() if name not in choices} for layer in layers)
-    return Plan(model, scorer_class(model).Config.parse(*own), chosen.seed, chosen.keep_reloads)
+    return Plan(model, scorer_class(model).Config.parse(*own), chosen.seed, chosen.keep_reloads, target=chosen.target)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

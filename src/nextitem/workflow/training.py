@@ -5,22 +5,29 @@ import time
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from nextitem.core.aim import aimed_at, first_appearances, leaning, type_in
+from nextitem.core.catalogue import Listing
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
+from nextitem.core.memory import Memory
 from nextitem.core.progress import Progress, progress_for
 from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.results import Training
 from nextitem.core.scorer import Run, Scorer, TrainingData
+from nextitem.core.sessions import Cases
 from nextitem.core.threads import limit_threads
 from nextitem.data.cleaning import cap_sessions
 from nextitem.data.datasets.names import own_validation
 from nextitem.data.options import microseconds_in
 from nextitem.evaluation.metrics import means, rank_targets
 from nextitem.evaluation.result import cases_of, measure
-from nextitem.evaluation.split import split_newest
+from nextitem.evaluation.split import Split, split_newest
 from nextitem.recommender import Recommender
 from nextitem.registry import scorer_class
 from nextitem.workflow.plan import Plan, make_plan
+from nextitem.workflow.targets import checked_target, too_few
 
 _VALIDATION_SLICE = (0.1, 40_000)  # a share of the events, and the most of them
 _LEARNED_SLICE = (0.15, 90_000)
@@ -33,6 +40,7 @@ def train(
     *,
     seed: int | None = None,
     keep_reloads: bool | None = None,
+    target: str | None = None,
     config: str | os.PathLike[str] | None = None,
     time_budget: str | None = None,
     threads: int | None = None,
@@ -43,13 +51,15 @@ def train(
     """Trains a model on `log`, which is a `Log` or anything that `read` takes.
 
     `settings` are those that `nextitem.models()` lists, such as `epochs=5, scl={"weight": 10}`. `config` names a TOML
-    file of settings, and of `model`, `seed` and `keep_reloads`; arguments win over it. The result's `training` holds
-    the validation figures. With a `time_budget` such as "5m", networks train less, so as to end in about that time.
+    file of settings, and of `model`, `seed`, `keep_reloads` and `target`; arguments win over it. The result's
+    `training` holds the validation figures. With a `time_budget` such as "5m", networks train less, so as to end in
+    about that time. With a `target` such as "purchase", the model predicts which further items get that type of event.
     """
     from nextitem.data.reading import read  # here, so that a study's workers do without DuckDB
 
     deadline = deadline_after(time_budget)
-    plan = make_plan(config, {"model": model, "seed": seed, "keep_reloads": keep_reloads}, settings, log)
+    choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads, "target": target}
+    plan = make_plan(config, choices, settings, log)
     with limit_threads(threads):
         return follow_plan(plan, read(log), Run(plan.seed, device, progress_for(progress), deadline))
 
@@ -66,23 +76,30 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
     model = scorer_class(plan.model)
     fingerprints = log.fingerprints()  # of whole sessions, which is how `evaluate` will meet them
     log, capping = cap_sessions(log)
-    _check_trainable(plan, log)
-    validation = None if model.learns_held_out else validation or own_validation(log)
-    share, events = _LEARNED_SLICE if model.learns_held_out else _VALIDATION_SLICE
-    older, newer, warnings = split_newest(log, share, events) if validation is None else (log, validation, ())
-    held_out = cases_of(newer, older.ids, plan.keep_reloads)
-    data = TrainingData(older.sessions, older.ids.sizes, plan.keep_reloads, held_out)
-    if len(held_out) and len(data.cases):
+    check_trainable(plan, log)
+    target = None if plan.target is None else checked_target(log, plan.target)
+    larger = model.learns_held_out or plan.as_part
+    validation = None if larger else validation or own_validation(log)
+    older, newer, warnings = hold_out(log, larger) if validation is None else (log, validation, ())
+    held_out = cases_of(newer, older.ids, plan.keep_reloads, target)
+    # Validation knows no unseen item: which items the older part has not seen would give the newer part away.
+    data = training_data(replace(older, unseen=Listing()), plan.keep_reloads, target)
+    data = replace(data, validation=held_out if target is None else _leaning(newer, older, target, data))
+    if data.validation and len(data.cases):
         scorer = model.fit(data, plan.config, run.share(0.78))
-        figures = _validate(plan.model, scorer, replace(data, validation=scorer.unlearned(held_out)), newer)
+        scored = scorer.unlearned(held_out)
+        figures = _validate(plan.model, scorer, replace(data, validation=scored), newer) if len(scored) else None
+        warnings = (*warnings, *too_few(len(scored), target))
         if validation is None:
             log = log.grown_from(older.ids)
-            data = TrainingData(log.sessions, log.ids.sizes, plan.keep_reloads)
+            data = training_data(log, plan.keep_reloads, target)
             scorer = scorer.update(data, len(older.sessions), run.share(0.9))
     else:
         warnings = ("The log is too short to hold any sessions out, so the model was not validated.",)
-        data = TrainingData(log.sessions, log.ids.sizes, plan.keep_reloads)
+        data = training_data(log, plan.keep_reloads, target)
         scorer, figures = model.fit(data, plan.config, run), None
+    if target is not None and not model.learns_target:
+        warnings = (*warnings, f"{plan.model} learns all events alike, and is only scored on the target.")
 
     times = log.sessions.times
     training = Training(
@@ -98,12 +115,40 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
         notes=scorer.notes,
         validation=figures,
         warnings=[*capping, *warnings],
+        target=target,
     )
-    ranker = Ranker(scorer, data.item_counts, plan.keep_reloads)
-    return Recommender(ranker, log.ids, training, fingerprints, log.catalogue, log.layout)
+    return packaged(scorer, data, log, training, fingerprints)
 
 
-def _check_trainable(plan: Plan, log: Log) -> None:
+def training_data(log: Log, keep_reloads: bool, target: str | None) -> TrainingData:
+    number = None if target is None else type_in(log, target)
+    return TrainingData(log.sessions, log.ids.sizes, keep_reloads, catalogue=log.listing.catalogue, target=number)
+
+
+def packaged(scorer: Scorer, data: TrainingData, log: Log, training: Training, fingerprints: np.ndarray) -> Recommender:
+    """The model around a scorer that last learned `data`, the `training_data` of `log`."""
+    offered, unseen = (
+        (log.listing, Listing()) if scorer.offers_new_items else ((log.ids.items, log.catalogue), log.unseen)
+    )
+    items, catalogue = offered
+    new_items = len(items) - len(log.ids.items)
+    ranker = Ranker(scorer, np.pad(data.item_counts, (0, new_items)), data.keep_reloads, only_new=bool(training.target))
+    ids = log.ids._replace(items=items) if new_items else log.ids
+    return Recommender(ranker, ids, training, fingerprints, catalogue, log.layout, Memory.of(log), new_items, unseen)
+
+
+def _leaning(newer: Log, older: Log, target: str, data: TrainingData) -> Cases:
+    """The held-out cases to stop, calibrate and train a ranker on. The target's alone would mostly be too few."""
+    positions = first_appearances(newer.sessions)
+    aimed = aimed_at(newer.sessions, type_in(newer, target))[positions]
+    return leaning(Cases(newer.sessions_in(older.ids).before(positions)), aimed, data.target_weight)
+
+
+def hold_out(log: Log, larger: bool) -> Split:
+    return split_newest(log, *(_LEARNED_SLICE if larger else _VALIDATION_SLICE))
+
+
+def check_trainable(plan: Plan, log: Log) -> None:
     sessions = log.sessions
     if not (sessions.lengths > 1).any():
         raise NextItemError(
@@ -124,11 +169,11 @@ def _check_trainable(plan: Plan, log: Log) -> None:
 
 def _validate(name: str, scorer: Scorer, data: TrainingData, newer: Log) -> dict[str, Any]:
     assert data.validation is not None
-    ranker = Ranker(scorer, data.item_counts, data.keep_reloads)
+    ranker = Ranker(scorer, data.item_counts, data.keep_reloads, only_new=data.target is not None)
     result = measure(ranker, newer, data.validation, Rules())
     metrics = {name: result.metrics}
     for yardstick, label in _YARDSTICKS.items():
-        if yardstick != name:
+        if yardstick != name and not (yardstick == "recent" and ranker.only_new):
             model = scorer_class(yardstick)
             simple = replace(ranker, scorer=model.fit(data, model.Config(), Run()))
             metrics[label] = means(rank_targets(simple, data.validation, Rules()).ranks)

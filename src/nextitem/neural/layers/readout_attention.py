@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from nextitem.core.visits import FEATURES, visits_of
 from nextitem.neural.batch import Batch
 from nextitem.neural.layers.embedding import Embedding
+from nextitem.neural.layers.event_types import EventTypes
 from nextitem.neural.layers.fast import dropout, unit
 from nextitem.neural.layers.ragged import row_softmax, row_sum
 
@@ -34,13 +35,14 @@ class AttentionReadout(nn.Module):
     Every d × d product is made once a row and not once an event, which is what makes it fast. Rows are cases.
     """
 
-    def __init__(self, dim: int, dropout: float) -> None:
+    def __init__(self, dim: int, dropout: float, event_types: int = 0) -> None:
         super().__init__()
         self.dropout = dropout
         self.prior = small_network(FEATURES, HIDDEN, 1)
         self.query = nn.Linear(dim, dim)
         self.shift = small_network(2 * dim, dim, dim)
         self.query.weight.data.mul_(0.1)
+        self.types = EventTypes(event_types, dim) if event_types > 1 else None
 
     def forward(self, batch: Batch, embedding: Embedding) -> Reading:
         visits = visits_of(batch.queries.offsets, batch.queries.items)
@@ -48,6 +50,8 @@ class AttentionReadout(nn.Module):
         vectors = unit(embedding(items))
         inputs = dropout(vectors, self.dropout, self.training)  # [visits, d]
         last = inputs.index_select(0, latest)  # [rows, d]
+        if self.types is not None:
+            features, last = self.types(batch, visits, features, last)
         affinity = (self.query(last).index_select(0, rows) * inputs).sum(1)
         # Entries of unit vectors are small, hence the 3s. The first feature is ln age: attention starts as 1 / age.
         logits = torch.add(self.prior(features)[:, 0], affinity, alpha=3).sub(features[:, 0], alpha=2)

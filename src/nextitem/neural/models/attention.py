@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.core.scorer import Sizes, TrainingData
+from nextitem.core.space import DROPOUT, Space, Span
 from nextitem.core.trends import TRENDS, trends_of
 from nextitem.core.visits import FEATURES
 from nextitem.neural.batch import Batch
@@ -22,6 +23,8 @@ class AttentionConfig(NetworkConfig):
     scale: Rate = 12.0
     """What cosines are multiplied by to give logits."""
 
+    space = Space(dropout=DROPOUT, scale=Span(8.0, 24.0, log=True))
+
 
 class Attention(Network):
     """An attention read-out with cosine logits, and a learned extra logit for returning to an item of the session.
@@ -38,7 +41,7 @@ class Attention(Network):
 
     def __init__(self, config: AttentionConfig, sizes: Sizes) -> None:
         super().__init__(config, sizes)
-        self.readout = AttentionReadout(config.dim, config.dropout)
+        self.readout = AttentionReadout(config.dim, config.dropout, sizes.event_types)
         self.returning = small_network(FEATURES + 2, HIDDEN, 1)
         self.corrections = nn.ModuleDict(
             {
