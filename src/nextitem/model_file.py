@@ -59,6 +59,15 @@ def read_state(path: str | os.PathLike[str]) -> State:
         raise _damaged(path, "it is cut short, or its header does not describe its contents") from error
 
 
+def version_of(path: str | os.PathLike[str]) -> str:
+    """The start of the file's checksum, so one model has one version on every machine. Nothing is verified."""
+    header, _ = _open(Path(path))
+    try:
+        return header["__metadata__"][_FORMAT].split(" ", 2)[1][:12]
+    except (AttributeError, LookupError, TypeError) as error:
+        raise _damaged(path, "its header does not describe its contents") from error
+
+
 def _open(path: Path) -> tuple[dict[str, Any], np.ndarray]:
     try:
         with path.open("rb") as file:

@@ -12,6 +12,7 @@ from nextitem.cli.common import (
     Json,
     LogArgument,
     ModelArgument,
+    Target,
     Threads,
     parse_assignments,
     read_log,
@@ -19,6 +20,8 @@ from nextitem.cli.common import (
     tell,
     with_reading_options,
 )
+from nextitem.cli.production import commands as production
+from nextitem.cli.rules import Allow, Boosts, Caps, Exclude, Where, parse_rules
 from nextitem.cli.studies import commands as studies
 from nextitem.core.errors import NextItemError
 from nextitem.core.files import check_writable
@@ -32,6 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.add_typer(production)
 app.add_typer(studies)
 
 
@@ -44,8 +48,17 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _root(version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+    plugin: Annotated[
+        list[str] | None, typer.Option(metavar="FILE.py", help="A file or module that registers a model of your own.")
+    ] = None,
+) -> None:
     """Turn an event log into a trained and fairly evaluated next-item recommender."""
+    if plugin:
+        from nextitem.plugins import use
+
+        use(plugin)
 
 
 @app.command()
@@ -79,6 +92,7 @@ def train(
     keep_reloads: Annotated[
         bool | None, typer.Option(help="Let the item just seen be a target and be recommended. Default: no.")
     ] = None,
+    target: Target = None,
     time_budget: Annotated[str | None, typer.Option(metavar="TIME", help="Finish in about this time: 90s, 5m.")] = None,
     threads: Threads = None,
     device: Device = "auto",
@@ -91,13 +105,18 @@ def train(
     with limit_threads(threads):
         from nextitem.core.progress import TerminalProgress
         from nextitem.core.scorer import Run
+        from nextitem.workflow.forgetting import forgotten_in, without_sessions_of, without_users
         from nextitem.workflow.plan import make_plan
         from nextitem.workflow.training import deadline_after, follow_plan
 
         deadline = deadline_after(time_budget)
-        choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads}
+        choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads, "target": target}
         plan = make_plan(config, choices, parse_assignments(assignments), log)
-        trained = follow_plan(plan, read_log(log, reading), Run(plan.seed, device, TerminalProgress(), deadline))
+        events = without_sessions_of(whole := read_log(log, reading), forgotten_in(out))
+        if left_out := len(whole.sessions) - len(events.sessions):
+            tell([f"Left out {left_out:,} sessions of users whom {out} has forgotten."])
+        trained = follow_plan(plan, events, Run(plan.seed, device, TerminalProgress(), deadline))
+        trained = without_users(trained, forgotten_in(out))  # with any who were forgotten meanwhile
     trained.save(out)
     tell([*trained.training.warnings, f"Saved {out}."])
     show(trained.training, as_json)
@@ -114,24 +133,33 @@ def evaluate(
     ] = False,
     ranks: Annotated[str | None, typer.Option(metavar="FILE", help="Write each case's rank as CSV or Parquet.")] = None,
     depth: Annotated[int, typer.Option(metavar="N", help="How far down --ranks looks for the target.")] = 20,
+    cases: Annotated[str | None, typer.Option(metavar="FILE", help="Write the cases, for another system.")] = None,
+    recommendations: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Score this table of another system's, on the same cases.")
+    ] = None,
     threads: Threads = None,
     as_json: Json = False,
     *,
     reading: dict[str, str],
 ) -> None:
     """Score a model on every prefix of every session in a later log."""
-    if ranks is not None:
-        check_table_path(ranks, inputs=[model, log])
+    for written in filter(None, (ranks, cases)):
+        check_table_path(written, inputs=[model, log, recommendations])
+    if ranks is not None and ranks == cases:
+        raise NextItemError(f"--ranks and --cases both name {ranks}. Give each a file of its own.")
     with limit_threads(threads):
         trained = nextitem.load(model)
         later = read_log(log, reading, trained.layout)
         result = nextitem.evaluate(
             trained, later, exclude_seen=exclude_seen, later_history=later_history, depth=depth, progress=True
         )
+        other = None if recommendations is None else nextitem.evaluate_table(recommendations, result)
+    if cases is not None:
+        tell([f"Wrote {nextitem.write_cases(result, cases):,} cases to {cases}."])
     if ranks is not None:
-        write_table(result.ranks.to_table().to_reader(), ranks)
-    tell(result.warnings)
-    show(result, as_json)
+        write_table((other.table if other else result).ranks.to_table().to_reader(), ranks)
+    tell([*result.warnings, *(other.table.warnings if other else [])])
+    show(other or result, as_json)
 
 
 @app.command()
@@ -144,6 +172,11 @@ def recommend(
     times: Annotated[str | None, typer.Option(metavar="A,B,...", help="One for each item: ISO or epochs.")] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many items.")] = 20,
     exclude_seen: ExcludeSeen = False,
+    allow: Allow = None,
+    exclude: Exclude = None,
+    where: Where = None,
+    cap: Caps = None,
+    boost: Boosts = None,
     explain: Annotated[bool, typer.Option("--explain", help="Say why each item was chosen.")] = False,
     sessions: Annotated[str | None, typer.Option(metavar="LOG", help="Recommend after each of its sessions.")] = None,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="The CSV or Parquet file for --sessions.")] = None,
@@ -155,11 +188,17 @@ def recommend(
     """Recommend for one session, or for a file of them."""
     if (sessions is None) != (out is None):
         raise NextItemError("--sessions LOG and --out FILE go together. Give both, or list one session's items.")
+    rules = parse_rules(allow, exclude, where, cap, boost)
     with limit_threads(threads):
+        trained = nextitem.load(model)
+        if "catalogue" in reading:
+            from nextitem.workflow.restocking import restock
+
+            trained = restock(trained, reading.pop("catalogue"))
         if sessions is None or out is None:
             types, moments = (None if text is None else text.split(",") for text in (event_types, times))
-            best = nextitem.load(model).recommend(
-                items or [], k, user, exclude_seen, event_types=types, times=moments, explain=explain
+            best = trained.recommend(
+                items or [], k, user, exclude_seen, event_types=types, times=moments, explain=explain, **rules
             )
             show(best, as_json)
             return
@@ -168,9 +207,8 @@ def recommend(
         if items or (user, event_types, times) != (None, None, None):
             raise NextItemError("With --sessions, events and users come from that log. Leave them off the command.")
         check_table_path(out, inputs=[model, sessions])
-        trained = nextitem.load(model)
         log = read_log(sessions, reading, trained.layout)
-        show(nextitem.write_recommendations(trained, log, out, k, exclude_seen=exclude_seen), as_json)
+        show(nextitem.write_recommendations(trained, log, out, k, exclude_seen=exclude_seen, **rules), as_json)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Atomic writes."""
+"""Atomic writes, and taking turns at a file."""
 
 import os
 import uuid
@@ -41,3 +41,19 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise NextItemError(f"Cannot write {path}: {error.strerror or error}. Any earlier file is intact.") from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: str, flags: int) -> Iterator[tuple[int, int]]:
+    """The descriptor and size of the file now at `path`, which whoever held the lock before may have replaced."""
+    import fcntl  # which Windows lacks
+
+    while True:
+        descriptor = os.open(path, flags, 0o660)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if os.path.samestat(facts := os.fstat(descriptor), os.stat(path)):
+                yield descriptor, facts.st_size
+                return
+        finally:
+            os.close(descriptor)

@@ -36,7 +36,7 @@ def session_of(
     if types:
         events["event_types"] = ids.event_types.encode_any_case(["" if name is None else as_id(name) for name in types])
     if moments:
-        events["times"] = np.array([_microseconds(moment, time_format) for moment in moments], np.int64)
+        events["times"] = np.array([microseconds_of(moment, time_format) for moment in moments], np.int64)
         order = np.argsort(events["times"], kind="stable")
         events = {name: column[order] for name, column in events.items()}
     return Sessions(np.array([0, len(items)]), users=users, **events)
@@ -60,7 +60,7 @@ def _one_each(values: object, name: str, count: int) -> list[object]:
     return entries
 
 
-def _microseconds(moment: object, time_format: object) -> int:
+def microseconds_of(moment: object, time_format: object) -> int:
     text = str(moment).strip()
     with suppress(ValueError, OverflowError):
         if not text.lstrip("-").replace(".", "", 1).isdigit():

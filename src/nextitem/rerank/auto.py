@@ -108,7 +108,9 @@ class Auto(Scorer):
 
     def forget(self, data: TrainingData, users: np.ndarray, run: Run) -> Self:
         sources = {name: source.forget(data, users, run) for name, source in self.panel.sources.items()}
-        return replace(self, panel=replace(self.panel, sources=sources, evidence=Evidence.of(data, self.panel.evidence)))
+        return replace(
+            self, panel=replace(self.panel, sources=sources, evidence=Evidence.of(data, self.panel.evidence))
+        )
 
     def unlearned(self, cases: Cases) -> Cases:
         return cases if self.judge is None else cases[is_spared(cases)]

@@ -14,7 +14,7 @@ from nextitem.recommender import Recommender
 def restock(model: Recommender, catalogue: Any) -> Recommender:
     """The model with the values of `catalogue`, a file or table with a row for each item. Nothing is trained.
 
-    Items, columns and cells that it lacks keep their values. Its items that the model does not know are left out.
+    Items, columns and cells that it lacks keep their values. Its new items are listed only after an `update`.
     """
     listed, _ = read_catalogue(catalogue, model.layout.get("item_col") or "item_id", ReadOptions())
     if (model.ids.items.encode(listed.items.ids) == UNKNOWN).all():
@@ -26,4 +26,5 @@ def restock(model: Recommender, catalogue: Any) -> Recommender:
 
 
 def with_listing(model: Recommender, listed: Listing) -> Recommender:
-    return replace(model, catalogue=listed.over(Listing(model.ids.items, model.catalogue)).rows_for(model.ids.items))
+    both = listed.over(model.listing)
+    return replace(model, catalogue=both.rows_for(model.ids.items), unseen=both.without(model.ids.items))
