@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nextitem.studies.reproducing import reproduce
     from nextitem.studies.tuning import tune
     from nextitem.workflow.applying import evaluate, recommend_sessions, write_recommendations
+    from nextitem.workflow.exporting import export
     from nextitem.workflow.listing import models
     from nextitem.workflow.outside import evaluate_table, write_cases
     from nextitem.workflow.restocking import restock
@@ -54,6 +55,7 @@ _HOMES = {
     "datasets": "data.datasets.listing",
     "evaluate": "workflow.applying",
     "evaluate_table": "workflow.outside",
+    "export": "workflow.exporting",
     "forget": "server.forgetting",
     "inspect": "data.inspection",
     "load": "recommender",
@@ -91,6 +93,7 @@ __all__ = [
     "datasets",
     "evaluate",
     "evaluate_table",
+    "export",
     "forget",
     "inspect",
     "load",

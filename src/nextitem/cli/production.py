@@ -8,8 +8,10 @@ import typer
 
 import nextitem
 from nextitem.cli.common import Device, Json, ModelArgument, Threads, show, tell, with_flags, with_reading_options
+from nextitem.cli.rules import Allow, Boosts, Caps, Exclude, Where, parse_rules
 from nextitem.core.errors import NextItemError
 from nextitem.core.files import check_writable
+from nextitem.core.threads import limit_threads
 from nextitem.server.options import ServeOptions
 
 commands = typer.Typer()
@@ -89,3 +91,23 @@ def forget(
 ) -> None:
     """Remove users from a model, its previous model, the session store and the logs."""
     show(nextitem.forget(model, users, log_dir=log_dir, session_store=session_store), as_json)
+
+
+@commands.command()
+def export(
+    model: ModelArgument,
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")],
+    k: Annotated[int, typer.Option("-k", metavar="N", help="How many similar items for each item.")] = 20,
+    onnx: Annotated[bool, typer.Option("--onnx", help="Also write attention or gru4rec as ONNX.")] = False,
+    allow: Allow = None,
+    exclude: Exclude = None,
+    where: Where = None,
+    cap: Caps = None,
+    boost: Boosts = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Write item vectors and similar items as Parquet, and a network as ONNX."""
+    rules = parse_rules(allow, exclude, where, cap, boost)
+    with limit_threads(threads):
+        show(nextitem.export(nextitem.load(model), out, k, onnx=onnx, **rules), as_json)

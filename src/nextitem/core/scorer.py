@@ -64,7 +64,7 @@ class TrainingData:
 
     @cached_property
     def target_weight(self) -> float:
-        return weight_of(self._aimed[self.cases.prefixes.ends], self.sizes.items)
+        return weight_of(self.cases.targets, self._aimed[self.cases.prefixes.ends])
 
     @cached_property
     def event_weights(self) -> np.ndarray | None:
@@ -148,6 +148,11 @@ class Scorer(ABC):
     def offers_new_items(self) -> bool:
         """Whether its items go on past `sizes.items`, to the end of the catalogue that it last learned."""
         return False
+
+    @property
+    def item_vectors(self) -> np.ndarray | None:
+        """[items, d] float32, where the model has any."""
+        return None
 
     def unlearned(self, cases: Cases) -> Cases:
         """Those of the validation cases that figures may be reported on."""

@@ -92,6 +92,10 @@ class NetworkScorer(Scorer):
             return type(self)(network, dict(self.notes))
 
     @property
+    def item_vectors(self) -> np.ndarray:
+        return self.table.vectors.numpy(force=True)
+
+    @property
     def notes(self) -> dict[str, Any]:
         return self._notes
 

@@ -112,6 +112,10 @@ class Auto(Scorer):
             self, panel=replace(self.panel, sources=sources, evidence=Evidence.of(data, self.panel.evidence))
         )
 
+    @property
+    def item_vectors(self) -> np.ndarray:
+        return self.panel.vectors
+
     def unlearned(self, cases: Cases) -> Cases:
         return cases if self.judge is None else cases[is_spared(cases)]
 

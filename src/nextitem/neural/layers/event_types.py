@@ -11,7 +11,7 @@ from nextitem.neural.batch import Batch
 from nextitem.neural.layers.ragged import row_sum
 
 _BARE_SHARE = 0.2
-_PACE = 10.0  # few cases hold a rare type, so its weights must move far in few steps
+PACE = 10.0  # few cases hold a rare type, so its weights must move far in few steps
 
 
 class EventTypes(nn.Module):
@@ -45,5 +45,5 @@ class EventTypes(nn.Module):
         ends = queries.offsets[1:] - 1
         latest = self.of_latest.index_select(0, batch.tensor(types[ends] * typed[ends]))
         of_row, scales, shifts = (latest * batch.tensor(typed[ends])[:, None]).split([FEATURES, dim, dim], 1)
-        features = features + _PACE * (had + of_row.index_select(0, batch.tensor(visits.rows)))
-        return features, last * (1 + _PACE * scales) + shifts
+        features = features + PACE * (had + of_row.index_select(0, batch.tensor(visits.rows)))
+        return features, last * (1 + PACE * scales) + shifts
