@@ -26,9 +26,10 @@ if TYPE_CHECKING:
     from nextitem.studies.reproducing import reproduce
     from nextitem.studies.tuning import tune
     from nextitem.workflow.applying import evaluate, recommend_sessions, write_recommendations
+    from nextitem.workflow.cases import write_cases
     from nextitem.workflow.exporting import export
     from nextitem.workflow.listing import models
-    from nextitem.workflow.outside import evaluate_table, write_cases
+    from nextitem.workflow.outside import evaluate_table
     from nextitem.workflow.restocking import restock
     from nextitem.workflow.splitting import split
     from nextitem.workflow.training import train
@@ -70,7 +71,7 @@ _HOMES = {
     "split": "workflow.splitting",
     "train": "workflow.training",
     "tune": "studies.tuning",
-    "write_cases": "workflow.outside",
+    "write_cases": "workflow.cases",
     "update": "workflow.updating",
     "write_recommendations": "workflow.applying",
 }

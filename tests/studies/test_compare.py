@@ -133,11 +133,12 @@ def test_mistakes_are_refused_before_anything_is_written(log, tmp_path, models, 
     assert not (tmp_path / "out").exists()
 
 
-def test_another_file_of_that_name_is_not_overwritten(log, tmp_path):
-    (tmp_path / "results.json").write_text("[1]")
-    with pytest.raises(NextItemError, match="not a file of ours"):
+@pytest.mark.parametrize("name", ["results.json", "results.csv", "report.html"])
+def test_another_file_of_that_name_is_not_overwritten(log, tmp_path, name):
+    (tmp_path / name).write_text("[1]")
+    with pytest.raises(NextItemError, match="Move it"):
         compare(log, "pop", tmp_path)
-    assert (tmp_path / "results.json").read_text() == "[1]"
+    assert (tmp_path / name).read_text() == "[1]"
 
 
 def test_the_command_writes_no_id_and_no_path(tmp_path):

@@ -59,13 +59,14 @@ def test_a_study_is_run_drawn_and_drawn_again_from_its_results_alone(reproduce, 
     assert "Co-visits" in "".join(ElementTree.parse(out / "window.svg").getroot().itertext())
 
     shutil.rmtree(out / "runs")
-    written = {path.name: path.read_bytes() for path in out.iterdir()}
-    assert len(written) == 6
-    for name in written.keys() - {"results.json"}:
-        (out / name).unlink()
+    written = {path: path.read_bytes() for path in out.rglob("*.*")}
+    assert {out / name for name in ("results.md", "bars.svg", "tables/main_folds.tex")} <= written.keys()
+    assert "By time: Co-visits has the next item" in (out / "report.html").read_text("utf-8")
+    for path in written.keys() - {out / "results.json"}:
+        path.unlink()
     monkeypatch.setattr(reproducing, "load_dataset", None)
     reproduce(train=False)
-    assert {path.name: path.read_bytes() for path in out.iterdir()} == written
+    assert {path: path.read_bytes() for path in out.rglob("*.*")} == written
 
 
 def test_parts_and_folds_add_up_over_several_calls(reproduce):
@@ -86,6 +87,13 @@ def test_runs_that_a_killed_call_left_are_collected(reproduce, monkeypatch):
     page = reproduce(train=False).tables
     assert "| Popular | " in page
     assert "| Co-visits (not run) | (1.11)" in page
+
+
+def test_the_report_shows_sessions_only_on_request(reproduce, tmp_path):
+    for examples in (True, False):
+        reproduce(only="main:folds:pop:fold2", examples=examples)
+        assert ("Sample sessions" in (tmp_path / "out/report.html").read_text("utf-8")) == examples
+        assert (tmp_path / "out/tables/examples.csv").exists() == examples
 
 
 def test_results_on_other_data_are_dropped(reproduce, log, monkeypatch):

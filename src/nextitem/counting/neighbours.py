@@ -10,6 +10,7 @@ from pydantic import Field
 from nextitem.core.index import Matches, SessionIndex, find_matches, latest_distinct, similarity
 from nextitem.core.scorer import ModelConfig
 from nextitem.core.sessions import Queries
+from nextitem.core.space import Space, Span
 from nextitem.core.threads import over_rows
 from nextitem.counting.sparse import Sheet, tally, write_row
 
@@ -21,6 +22,8 @@ class NeighboursConfig(ModelConfig):
     """How many of the sessions that share an item with the query are compared with it: the nearest in time (m)."""
     reach: int = Field(50, ge=1, le=10_000)
     """A neighbour votes for this many distinct items on each side of its last shared one, so bots cost no more."""
+
+    space = Space(neighbours=Span(30, 1000, log=True), candidates=[500, 1000, 2500, 5000])
 
 
 class Voting(NamedTuple):

@@ -11,6 +11,7 @@ from nextitem.core.index import SessionIndex, distinct
 from nextitem.core.ragged import lengths_of, spans
 from nextitem.core.sessions import Queries
 from nextitem.core.settings import Settings
+from nextitem.core.space import Space
 from nextitem.core.threads import over_rows
 from nextitem.counting.neighbours import Asked, Voting, vote, weigh_query
 from nextitem.counting.sparse import Sheet, Votes, places_in, steps_back, tally, write_row
@@ -25,6 +26,8 @@ class RemindConfig(Settings):
     """How many of the user's latest sessions `similarity` looks at (p)."""
     history_length: int = Field(1000, ge=1, le=100_000)
     """How many of the user's latest events `recency` looks at, and `similarity` in each session."""
+
+    space = Space(recency=[0, 0.3, 1, 3], similarity=[0, 0.3, 1, 3])
 
     @property
     def on(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from nextitem.core.index import Measure, SessionIndex, read_only
 from nextitem.core.scorer import Run, State, TrainingData
 from nextitem.core.sessions import Queries
+from nextitem.core.space import Space
 from nextitem.counting.neighbours import Asked, NeighboursConfig, Voting, write_neighbours
 from nextitem.counting.sparse import Sheet, SparseScorer
 
@@ -17,6 +18,8 @@ _UNWEIGHTED = read_only(np.empty(0, np.float32))
 class SKNNConfig(NeighboursConfig):
     similarity: Measure = "cosine"
     """How two sets of items are compared."""
+
+    space = Space(similarity=["cosine", "jaccard"])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,15 @@ from pydantic import Field
 from nextitem.core.history import UserHistory
 from nextitem.core.scorer import ModelConfig, Run, State, TrainingData
 from nextitem.core.sessions import Queries
+from nextitem.core.space import Space, Span
 from nextitem.counting.sparse import Sheet, SparseScorer, Votes, write_votes
 
 
 class UserPopConfig(ModelConfig):
     history_length: int = Field(2000, ge=1, le=100_000)
     """How many of the user's latest events are counted."""
+
+    space = Space(history_length=Span(10, 2000, log=True))
 
 
 @dataclass(frozen=True, eq=False)

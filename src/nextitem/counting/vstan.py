@@ -12,6 +12,7 @@ from nextitem.core.index import SessionIndex, read_only
 from nextitem.core.ragged import row_of
 from nextitem.core.scorer import Run, State, TrainingData
 from nextitem.core.sessions import MICROSECONDS_A_DAY, Queries
+from nextitem.core.space import Space, Span
 from nextitem.counting.neighbours import Asked, NeighboursConfig, Voting, write_neighbours
 from nextitem.counting.reminders import RemindConfig, Reminders, write_reminded
 from nextitem.counting.sparse import Sheet, SparseScorer
@@ -37,6 +38,16 @@ class VSTANConfig(NeighboursConfig):
     own_boost: float = Field(0.0, ge=0, le=1000)
     """The user's own sessions count as 1 + this times as similar (b)."""
     remind: RemindConfig = RemindConfig()
+
+    space = Space(
+        query_decay=Span(0.5, 32.0, log=True),
+        recency_share=Span(0.03, 3.0, log=True),
+        neighbour_decay=Span(0.5, 32.0, log=True),
+        match_decay=Span(0.5, 32.0, log=True),
+        idf_weight=[0, 1, 2, 5, 10],
+        extend_to=[0, 3, 10],
+        own_boost=[0, 0.5, 2, 8],
+    )
 
 
 @dataclass(frozen=True, eq=False)

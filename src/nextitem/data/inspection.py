@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nextitem.core.log import Log
-from nextitem.core.tables import data_frame, text_table
+from nextitem.core.tables import data_frame, html_table, text_table
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.data import cleaning, filters
 from nextitem.data.columns import Columns
@@ -69,6 +69,14 @@ class Inspection:
         return data_frame([facts | {f"dropped.{reason}": count for reason, count in self.dropped.items()}])
 
     def __repr__(self) -> str:
+        counts, sections = self._shown()
+        return "\n\n".join([counts, *(f"{title}\n{_aligned(rows)}" for title, rows in sections.items() if rows)])
+
+    def _repr_html_(self) -> str:
+        counts, sections = self._shown()
+        return "".join(html_table([title], rows) for title, rows in {"Log": [[counts]], **sections}.items() if rows)
+
+    def _shown(self) -> tuple[str, dict[str, list[list[str]]]]:
         own = f" ({self.session_ids:,} session ids)" if self.session_ids not in (None, self.sessions) else ""
         lengths = self.session_lengths
         span = f"{self.first_time} to {self.last_time}, read as {_FORMATS.get(self.time_format, self.time_format)}"
@@ -95,7 +103,7 @@ class Inspection:
             "To train": [[self.command]],
         }
         counts = f"{self.events:,} events, {self.sessions:,} sessions{own}, {self.items:,} items, {self.users:,} users"
-        return "\n\n".join([counts, *(f"{title}\n{_aligned(rows)}" for title, rows in sections.items() if rows)])
+        return counts, sections
 
 
 def inspect(source: Any, *, like: Mapping[str, Any] | None = None, **options: Any) -> Inspection:

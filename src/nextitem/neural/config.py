@@ -6,6 +6,7 @@ from pydantic import Field
 
 from nextitem.core.scorer import ModelConfig
 from nextitem.core.settings import Settings
+from nextitem.core.space import Space, Span
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -28,6 +29,8 @@ class SCLConfig(Settings):
     search_every: Count = 200
     """Steps between the knn form's neighbour searches."""
 
+    space = Space(weight=[0, 0.1, 1, 10])
+
 
 class NetworkConfig(ModelConfig):
     dim: Width = 100
@@ -47,3 +50,10 @@ class NetworkConfig(ModelConfig):
     negative_power: float = Field(0.5, ge=0, le=1)
     """Negatives are drawn in proportion to their count raised to this power."""
     scl: SCLConfig = SCLConfig()
+
+    space = Space(
+        dim=[64, 128, 200],
+        learning_rate=Span(0.0005, 0.01, log=True),
+        embedding_rate=Span(0.003, 0.05, log=True),
+        weight_decay=[0, 0.01, 0.1],
+    )

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from nextitem.core.scorer import Sizes
+from nextitem.core.space import Space
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig
 from nextitem.neural.layers.fast import unit
@@ -20,6 +21,8 @@ class GraphConfig(NetworkConfig):
     """Whether the item states that the read-out takes are scaled to unit length."""
     readout: ReadoutForm = "positions"
     """What the read-out attends to: items with their positions, the tanh of items alone, or plain items."""
+
+    space = Space(unit_items=[True, False])
 
 
 class GraphNetwork(Network):

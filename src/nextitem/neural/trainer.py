@@ -41,7 +41,7 @@ class Trainer:
         self._optimiser = Optimiser(network)
         count = config.negatives if negatives is None else negatives
         self._negatives = NegativeSampler(data.item_counts, count, config.negative_power, self._device)
-        self._scl = SCLLoss(**config.scl.model_dump())
+        self._scl = SCLLoss(**config.scl.model_dump(exclude={"weight"}))
         needed = self._scl.bytes_needed(data.sizes.items, config.dim)
         if scl_weight and needed > memory_of(self._device):
             raise NextItemError(

@@ -18,7 +18,7 @@ from nextitem.core.files import atomic_path
 from nextitem.core.progress import Progress, progress_for
 from nextitem.core.settings import dotted
 from nextitem.core.threads import limit_threads
-from nextitem.data.datasets.names import is_dataset, own_validation, protocol_of
+from nextitem.data.datasets.names import own_validation, protocol_of
 from nextitem.data.reading import read
 from nextitem.studies.examples import examples_of
 from nextitem.studies.experiment import (
@@ -33,7 +33,7 @@ from nextitem.studies.experiment import (
 )
 from nextitem.studies.leaderboard import METRICS, Comparison
 from nextitem.studies.results import PairedTest
-from nextitem.studies.splits import Split, oddities, period
+from nextitem.studies.splits import Split, has_own_test, oddities, period
 from nextitem.studies.worker import Machine
 from nextitem.workflow.plan import make_plan, read_toml
 from nextitem.workflow.splitting import split as split_by_time
@@ -197,7 +197,7 @@ def _split(
         raise NextItemError("--test and --at are two ways to choose the test sessions. Give one of them.")
     if keep_reloads is None:
         keep_reloads = protocol_of(source).get("keep_reloads", False)
-    if later is None and at is None and is_dataset(source) and ":" not in source:
+    if later is None and at is None and has_own_test(source):
         later = source
     train = read(source, **reading)
     for message in train.messages:

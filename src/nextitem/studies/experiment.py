@@ -18,6 +18,7 @@ from nextitem.studies.splits import Split
 from nextitem.studies.worker import Machine, check_device
 
 Layer = Mapping[str, Any]
+_WRITTEN = ("results.csv", "results.md", "report.html", "tables")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,9 @@ def combinations(grid: Layer | Sequence[Layer]) -> list[dict[str, Any]]:
 
 
 def open_results(out: Path, study: str, metrics: list[str]) -> Results:
-    """The results that `out` holds so far. Those of another study are never overwritten."""
+    """The results that `out` holds so far. Those of another study are never overwritten, nor are the user's files."""
+    if not os.path.exists(out / FILE) and (taken := [name for name in _WRITTEN if os.path.exists(out / name)]):
+        raise NextItemError(f"The results would overwrite {out / taken[0]}. Move it, or give another --out.")
     results = Results.load(out) if os.path.exists(out / FILE) else Results(study=study, metrics=metrics)
     if results.study != study:
         raise NextItemError(f"{out} holds the results of {results.study!r}, not of {study!r}. Give another --out.")

@@ -17,6 +17,11 @@ COSTS = ("train_seconds", "latency_ms", "peak_memory_mb")
 _LEVEL = 0.05
 
 
+def quoted(label: str) -> str:
+    """A label within a sentence."""
+    return f"“{label}”" if "," in label else label
+
+
 @dataclass(frozen=True, repr=False)
 class Comparison:
     """`results` has the fields of `results.json`."""
@@ -63,9 +68,10 @@ class Comparison:
         if len(self.ranked) < 2:
             return ""
         best, second, *_ = self.ranked
-        points, rivals = 100 * self.difference(best, second).difference, ", ".join(self.rivals)
+        points, rivals = 100 * self.difference(best, second).difference, ", ".join(map(quoted, self.rivals))
         chance = f"Its lead over {rivals} could be chance" if rivals else "That is unlikely to be chance"
-        return printable(f"{best} leads {second} by {points:.2f} points of {self.metric.upper()}. {chance}.")
+        lead = f"{quoted(best)} leads {quoted(second)} by {points:.2f} points of {self.metric.upper()}"
+        return printable(f"{lead}. {chance}.")
 
     @property
     def remarks(self) -> list[str]:
@@ -79,7 +85,7 @@ class Comparison:
             notes.append(f"p is for {metric} against the first row: paired by session, and corrected for all pairs.")
         for entry in self.results.entries:
             if entry.part_of:
-                notes.append(f"{entry.name} was fitted once, as the part of {entry.part_of}, whose time includes it.")
+                notes.append(f"{entry.name} was fitted once, as a part of {entry.part_of}, whose time includes it.")
             if entry.summary and "summary" in entry.summary.notes:
                 notes.append(printable(f"{entry.name}: {entry.summary.notes['summary']}"))
         return notes

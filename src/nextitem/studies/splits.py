@@ -10,6 +10,7 @@ import numpy as np
 
 from nextitem.core.log import Log
 from nextitem.core.vocabulary import UNKNOWN
+from nextitem.data.datasets.names import is_dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,11 @@ class Split:
         sizes = {name: statistics(log) for name, log in logs.items() if log is not None}
         rules = {"target": self.target, **self.rules} if self.target else self.rules
         return {"checksum": self.checksum, "keep_reloads": self.keep_reloads, **rules, **sizes}
+
+
+def has_own_test(source: Any) -> bool:
+    """A dataset's bare name stands for its training part, and brings a test part."""
+    return is_dataset(source) and ":" not in source
 
 
 def statistics(log: Log) -> dict[str, float]:

@@ -19,7 +19,7 @@ from nextitem.core.settings import dotted
 from nextitem.core.space import Space, Span
 from nextitem.core.threads import limit_threads
 from nextitem.data.cleaning import cap_sessions
-from nextitem.data.datasets.names import own_validation, protocol_of
+from nextitem.data.datasets.names import own_validation
 from nextitem.data.reading import read
 from nextitem.evaluation.metrics import METRICS
 from nextitem.evaluation.result import cases_of
@@ -27,7 +27,7 @@ from nextitem.registry import scorer_class
 from nextitem.studies.experiment import Layer
 from nextitem.studies.jobs import Job
 from nextitem.studies.search import Proposal, parse_space
-from nextitem.studies.splits import Split
+from nextitem.studies.splits import Split, has_own_test
 from nextitem.studies.trials import Journal, Trial, Tuning
 from nextitem.studies.worker import check_device, reason_of
 from nextitem.workflow.plan import Plan, make_plan, read_toml
@@ -110,7 +110,7 @@ def _space(plan: Plan, given: Layer | str | os.PathLike[str] | None, fixed: Laye
         if name not in start:
             raise unknown_name("setting", name, start)
         if isinstance(values, Span) and isinstance(start[name], float):  # from 0 to 1 is not a choice of two
-            space[name] = Span(*(float(end) if isinstance(end, int) else end for end in values[:2]), values.log)
+            space[name] = values._replace(low=float(values.low)) if isinstance(values.low, int) else values
     space = Space({name: values for name, values in space.items() if values and name not in fixed})
     if not space:
         raise NextItemError(f"{plan.model} has no setting left to search. Name some with --space, or fix fewer.")
@@ -124,8 +124,7 @@ def _split(source: Any, plan: Plan, at: str | date | None, whole: bool, reading:
     log: Log = read(source, **reading)
     for message in log.messages:
         say.say(message)
-    is_training_part = bool(protocol_of(source)) and ":" not in str(source)
-    if not whole and (at is not None or not is_training_part):
+    if not whole and (at is not None or not has_own_test(source)):
         log, test, _ = split_by_time(log, at)
         say.say(f"The newest {len(test.sessions):,} sessions are left untouched, for `compare` to test on.")
     capped = cap_sessions(log)[0]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nextitem.core.tables import data_frame
+from nextitem.core.space import Space, Span
+from nextitem.core.tables import data_frame, html_table
 from nextitem.registry import DEFAULT_MODEL, model_names, scorer_class
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class ModelInfo:
     name: str
     summary: str
     settings: dict[str, Setting]
+    space: Space
 
     def __repr__(self) -> str:
         return self.describe(in_full=True)
@@ -34,6 +36,9 @@ class ModelInfo:
                 lines.append(textwrap.fill(f"  {pair:<30} {setting.help}", 110, subsequent_indent=" " * 33))
         else:
             lines.append(textwrap.indent(textwrap.fill("  ".join(pairs), 106), "    "))
+        if in_full and self.space:
+            searched = "  ".join(f"{name}={_values(values)}" for name, values in self.space.items())
+            lines.append(textwrap.fill(f"tune tries: {searched}", 110, subsequent_indent="  "))
         return "\n".join(lines)
 
 
@@ -59,6 +64,12 @@ class Models(list[ModelInfo]):
             ]
         )
 
+    def _repr_html_(self) -> str:
+        if len(self) != 1:
+            return html_table(["model", "summary"], ([model.name, model.summary] for model in self))
+        rows = ([name, *setting] for name, setting in self[0].settings.items())
+        return html_table(["setting", "default", "meaning"], rows, [self[0].summary])
+
     def __repr__(self) -> str:
         return "\n\n".join(model.describe(in_full=len(self) == 1) for model in self)
 
@@ -75,4 +86,8 @@ def _describe(name: str) -> ModelInfo:
         key: Setting(default, " ".join((field.description or "").split()))
         for key, default, field in model.Config().describe()
     }
-    return ModelInfo(name, summary, settings)
+    return ModelInfo(name, summary, settings, model.Config().search_space())
+
+
+def _values(values: Span | list[Any]) -> str:
+    return f"{values.low:g}..{values.high:g}" if isinstance(values, Span) else ",".join(map(str, values)).lower()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from nextitem.core.history import Past
 from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
 from nextitem.core.sessions import Queries
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.config import NetworkConfig, Share, Width
 from nextitem.neural.device import to_device
 from nextitem.neural.layers.fast import dropout
@@ -32,6 +33,8 @@ class TransformerConfig(NetworkConfig):
     """The size of each layer's feed-forward part."""
     dropout: Share = 0.3
     """Dropout on the input, on attention weights and on each part's output."""
+
+    space = Space(dropout=DROPOUT, layers=[1, 2, 3], history=[0, 10, 30, 60])
 
     @model_validator(mode="after")
     def _heads_divide_dim(self) -> "TransformerConfig":

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nextitem.core.errors import NextItemError
 from nextitem.neural.config import SCLConfig
 from nextitem.neural.device import to_device
 from nextitem.neural.layers.fast import unit
@@ -31,6 +32,8 @@ class SCLLoss(nn.Module):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
+        if "weight" in settings:
+            raise NextItemError("SCLLoss takes no weight. Multiply by it: loss + weight * scl(embedding.weight).")
         self.config = SCLConfig.parse(settings)
         self._calls = 0
         self._nearest = torch.empty(0)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from nextitem.core.ragged import row_of
 from nextitem.core.scorer import Sizes, TrainingData
+from nextitem.core.space import Space, Span
 from nextitem.neural.batch import Batch, Targets
 from nextitem.neural.config import Share
 from nextitem.neural.layers.embedding import Embedding
@@ -21,6 +22,8 @@ class BERT4RecConfig(TransformerConfig):
     """The chance that training hides an item, which must then be predicted from both sides."""
     last_only: float = Field(0.5, ge=0, le=1)
     """The share of training cases in which only the next item is hidden, as it is at prediction."""
+
+    space = Space(masked=Span(0.1, 0.6))
 
 
 class BERT4Rec(Network):

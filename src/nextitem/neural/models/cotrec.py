@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from nextitem.core.scorer import Sizes, TrainingData
+from nextitem.core.space import Space, Span
 from nextitem.neural.batch import Batch, Targets
 from nextitem.neural.config import Rate, SCLConfig, Weight
 from nextitem.neural.graph_network import PAPER_BATCH, GraphConfig, GraphNetwork
@@ -33,6 +34,8 @@ class COTRECConfig(GraphConfig):
     """The weight of the loss that keeps the views apart, as for a sum over 100 cases. 0 turns it off."""
     epsilon: Rate = 0.2
     """How far the divergence moves each item vector."""
+
+    space = Space(layers=[1, 2, 3], scale=Span(8.0, 24.0, log=True), cotraining=[0, 0.001, 0.01])
 
 
 class COTREC(GraphNetwork):

@@ -5,6 +5,7 @@ from pydantic import Field
 from torch import Tensor
 
 from nextitem.core.scorer import Sizes, TrainingData
+from nextitem.core.space import Space
 from nextitem.neural.batch import Batch, Targets
 from nextitem.neural.config import SCLConfig, Share, Weight
 from nextitem.neural.graph_network import PAPER_BATCH, GraphConfig, GraphNetwork
@@ -25,6 +26,8 @@ class DHCNConfig(GraphConfig):
     """Entries of the propagation matrix under this are dropped. Each of its rows sums to 1 before that."""
     contrastive: Weight = 0.0
     """The weight of the network's own contrastive loss, as for a sum over 100 cases. The paper has 0.01 or 0.02."""
+
+    space = Space(layers=[1, 2, 3], contrastive=[0, 0.01, 0.02])
 
 
 class DHCN(GraphNetwork):

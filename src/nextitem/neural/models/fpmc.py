@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from nextitem.core.scorer import Sizes
+from nextitem.core.space import DROPOUT, Space
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig, Share, Weight
@@ -18,6 +19,8 @@ class FPMCConfig(NetworkConfig):
     """Dropout on the vectors of the latest item and of the user."""
     tie: Weight = 3.0
     """How much of an item's vector as a target goes into its vector as the latest item. 0 keeps them separate."""
+
+    space = Space(dropout=DROPOUT)
 
 
 class FPMC(Network):

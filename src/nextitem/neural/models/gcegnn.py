@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from nextitem.core.ragged import row_of
 from nextitem.core.scorer import Sizes, TrainingData
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch, Targets
 from nextitem.neural.config import Share, Weight
 from nextitem.neural.graph_network import GraphConfig, GraphNetwork
@@ -41,6 +42,8 @@ class GCEGNNConfig(GraphConfig):
     """Dropout on the states from the global graph."""
     l2: Weight = 1e-5
     """The loss gains half this times the sum of all squared parameters, which is the paper's weight decay."""
+
+    space = Space(global_dropout=DROPOUT, local_dropout=DROPOUT, output_dropout=DROPOUT)
 
 
 class GCEGNN(GraphNetwork):

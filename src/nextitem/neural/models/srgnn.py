@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.core.scorer import Sizes
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig, Rate, Share
 from nextitem.neural.layers.fast import dropout
@@ -20,6 +21,8 @@ class SRGNNConfig(NetworkConfig):
     """Dropout on the items' vectors."""
     state_dropout: Share = 0.2
     """Dropout on the attended and the latest node."""
+
+    space = Space(input_dropout=DROPOUT, state_dropout=DROPOUT)
 
 
 class SRGNN(Network):

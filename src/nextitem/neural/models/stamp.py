@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from nextitem.core.scorer import Sizes
+from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig, Share
 from nextitem.neural.layers.fast import dropout
@@ -18,6 +19,8 @@ class STAMPConfig(NetworkConfig):
     """Dropout on the items' vectors."""
     bias: bool = True
     """Whether the two output layers have biases, as in RecBole. The authors' code has none."""
+
+    space = Space(dropout=DROPOUT)
 
 
 class STAMP(Network):

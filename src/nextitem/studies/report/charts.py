@@ -67,7 +67,7 @@ class Charts:
         axes.set(xlabel="events in the whole session", ylabel=self._axis)
         return self._picture("session_length", "Accuracy by session length", axes)
 
-    def learning(self) -> Iterator[Picture]:
+    def learning(self, networks: Mapping[str, Summary]) -> Iterator[Picture]:
         for key, name, axis, factor in (
             ("ndcg@20", "validation", "validation NDCG@20, %", 100),
             ("loss", "loss", "training loss", 1),
@@ -77,7 +77,7 @@ class Charts:
                 heights = [factor * point[key] for point in summary.notes["curve"]]
                 return axes.plot(range(1, len(heights) + 1), heights, linewidth=1, **style)
 
-            if names := [name for name, each in self._ranked.items() if key in (each.notes.get("curve") or [{}])[0]]:
+            if names := [name for name, each in networks.items() if key in each.notes["curve"][0]]:
                 axes = self._each(names, draw)
                 axes.set(xlabel="epoch", ylabel=axis)
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -88,7 +88,8 @@ class Charts:
         axes = _panel(2.6, left=(_WIDTH - 2.6) / 2, right=(_WIDTH - 2.6) / 2, bottom=_TOP)
         order = np.argsort(counts, kind="stable")
         # As an image, since 1,500 marks take a fifth of a megabyte as shapes.
-        axes.scatter(*points[order].T.astype(float), 4, np.linspace(1, 0, len(order)), linewidths=0, rasterized=True)
+        across, up = points[order].T.astype(float)
+        axes.scatter(across, up, 4, np.linspace(1, 0, len(order)), linewidths=0, rasterized=True)
         turn = np.linspace(0, 2 * np.pi, 100)
         axes.plot(np.cos(turn), np.sin(turn), color="0.8", linewidth=0.8)
         axes.set(xlim=(-1.03, 1.03), ylim=(-1.03, 1.03))

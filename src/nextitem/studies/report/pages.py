@@ -1,6 +1,6 @@
 """The page of `compare`, and that of `reproduce`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nextitem.studies import tables
@@ -8,12 +8,13 @@ from nextitem.studies.document import Picture, Section, Table, file_name
 from nextitem.studies.examples import Example
 from nextitem.studies.figures import draw, styled
 from nextitem.studies.jobs import Runs
-from nextitem.studies.leaderboard import Comparison
+from nextitem.studies.leaderboard import Comparison, quoted
 from nextitem.studies.report.sections import Standings
 from nextitem.studies.results import Results
 from nextitem.studies.study import Study
 
 _PARTS = ("train", "validation", "test")
+_DOUBT = ", though its lead could be chance"
 _RULES = {
     "keep_reloads": ("Reloads are targets.", "A reload is never a target."),
     "exclude_seen": ("No item of the session is recommended.", ""),
@@ -34,7 +35,7 @@ def comparison_page(comparison: Comparison, runs: Runs, examples: Sequence[Examp
     standings, results = Standings(comparison, runs), comparison.results
     (data,) = results.data.values()
     best = next(iter(standings.ranked))
-    headline = f"Use {best}, though its lead could be chance" if comparison.rivals else f"Use {best}"
+    headline = f"Use {quoted(best)}" + _DOUBT * bool(comparison.rivals)
     sections = [
         _data({"": data}, [*data.get("notes", []), *standings.oddities()]),
         *_details(standings),
@@ -51,7 +52,10 @@ def study_page(
     study: Study, results: Results, runs: Runs, comparisons: Mapping[str, Comparison], examples: Sequence[Example]
 ) -> Page:
     """`comparisons` go by data. Those of the first part that has any are shown in detail."""
-    every = {data: Standings(comparison, runs, f"{file_name(data)}_") for data, comparison in comparisons.items()}
+    every = {
+        data: Standings(comparison, runs, f"{file_name(data)}_", most_spaces=4)
+        for data, comparison in comparisons.items()
+    }
     first = next((part.data for part in study.parts.values() if part.rows and every.keys() & part.data), [])
     detailed = {study.data[data].label: every[data] for data in first if data in every}
     described = {each.label: results.data[data] for data, each in study.data.items() if data in results.data}
@@ -65,15 +69,18 @@ def study_page(
     settings = [standings.settings()._replace(caption=label) for label, standings in detailed.items()]
     sections += [_examples(examples), _repeating(results, described, settings)]
 
-    winners = {study.data[data].label: next(iter(standings.ranked)) for data, standings in every.items()}
-    headline = (
-        f"{min(winners.values())} comes first" if len(set(winners.values())) == 1 else "No model leads everywhere"
-    )
     answer = [" ".join([f"{study.data[data].label}:", *standings.answer()]) for data, standings in every.items()]
     cautions = [tables.SMOKE_RUN] * ("-quick" in results.study) + tables.warnings(results)
     if unfinished := sum(run.metrics is None for entry in results.entries for run in entry.runs):
         cautions.append(f"{unfinished:,} planned runs failed or have not been run.")
-    return Page(study.title, headline if winners else "No run has finished", answer, cautions, sections)
+    return Page(study.title, _winner(comparisons.values()), answer, cautions, sections)
+
+
+def _winner(comparisons: Collection[Comparison]) -> str:
+    winners = {next(iter(comparison.ranked)) for comparison in comparisons}
+    if len(winners) != 1:
+        return "No model leads everywhere" if winners else "No run has finished"
+    return f"{quoted(winners.pop())} comes first" + _DOUBT * any(comparison.rivals for comparison in comparisons)
 
 
 def _details(standings: Standings) -> list[Section]:
@@ -97,7 +104,7 @@ def _data(described: Mapping[str, dict[str, Any]], notes: Iterable[str]) -> Sect
     )
     text = "A case is the start of a test session with the item that came next. Test sessions never choose a setting."
     return Section(
-        "The data", " ".join(filter(None, [text, *rules])), [Table("data", "", ["", *names], rows), [*notes]]
+        "The data", " ".join(filter(None, [text, *rules])), [Table("split", "", ["", *names], rows), [*notes]]
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from nextitem.studies import breakdowns, tables
 from nextitem.studies.document import Picture, Section, Table
 from nextitem.studies.jobs import Runs
-from nextitem.studies.leaderboard import COSTS, METRICS, Comparison
+from nextitem.studies.leaderboard import COSTS, METRICS, Comparison, quoted
 from nextitem.studies.report.charts import Charts
 from nextitem.studies.results import Entry, Summary
 
@@ -17,10 +17,9 @@ _GROUPINGS = {
     "prefix length": "By the number of events seen so far",
     "popularity": "By the target's popularity in training",
     "target": "Repeat and new targets",
-    "user": "Known users, and new or anonymous ones",
+    "user": "Known and new users",
 }
 _SPREAD = {"coverage": "coverage, %", "popularity": "popularity bias, %", "diversity": "diversity, %"}
-_MOST_SPACES = 6
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Standings:
     comparison: Comparison
     runs: Runs
     prefix: str = ""
+    most_spaces: int = 6  # pictures of item spaces, which take up to 90 kB each
 
     @cached_property
     def ranked(self) -> dict[str, Summary]:
@@ -43,21 +43,28 @@ class Standings:
     def charts(self) -> Charts:
         return Charts(self.ranked, self._grouped_metric, self.prefix)
 
+    @cached_property
+    def networks(self) -> dict[str, Summary]:
+        """One that is part of another model stands for both."""
+        wholes = {entry.part_of for entry in self.entries.values()}
+        return {name: each for name, each in self.ranked.items() if each.notes.get("curve") and name not in wholes}
+
     @property
     def _grouped_metric(self) -> str:
         return self.comparison.metric if self.comparison.metric in breakdowns.METRICS else breakdowns.METRICS[-1]
 
     def answer(self) -> list[str]:
         (best, ours), *others = self.ranked.items()
-        found = f"{best} has the next item among its first 20 in {ours.metrics['hr@20']:.1%} of {ours.cases:,} cases"
+        hit_rate = f"{ours.metrics['hr@20']:.1%} of {ours.cases:,} cases"
+        found = f"{quoted(best)} has the next item among its first 20 in {hit_rate}"
         if not others:
             return [f"{found}. There is no other model to set it against."]
         runner_up, theirs = others[0]
-        words = [f"{found}, and {runner_up} in {theirs.metrics['hr@20']:.1%}.", self.comparison.verdict]
+        words = [f"{found}, and {quoted(runner_up)} in {theirs.metrics['hr@20']:.1%}.", self.comparison.verdict]
         quickest = min([best, *self.comparison.rivals], key=lambda name: self.ranked[name].measures["train_seconds"])
         if (cost := self.ranked[quickest].measures["train_seconds"]) < 0.5 * ours.measures["train_seconds"]:
             words.append(
-                f"If cost matters, take {quickest}: it trains in {cost:,.1f} s, against "
+                f"If cost matters, take {quoted(quickest)}: it trains in {cost:,.1f} s, against "
                 f"{ours.measures['train_seconds']:,.1f} s."
             )
         return words
@@ -65,12 +72,12 @@ class Standings:
     def oddities(self) -> Iterator[str]:
         summary = next(iter(self.ranked.values()))
         if unknown := summary.measures["unknown_targets"]:
-            yield f"{unknown:.1%} of the targets are items that training never saw. Each is a miss for every model."
+            yield f"{unknown:.1%} of the targets are items that training never saw. Only a catalogue can reach those."
         if repeats := summary.by["target"].get("repeat"):
             yield f"{repeats[0] / summary.cases:.1%} of the targets repeat an earlier item of their session."
         name, summary = max(self.ranked.items(), key=lambda pair: pair[1].measures["fallback"])
         if (fallback := summary.measures["fallback"]) >= 0.01:
-            yield f"In {fallback:.1%} of the cases, {name} had nothing to go on, and gave popular items."
+            yield f"In {fallback:.1%} of the cases, {quoted(name)} had nothing to go on, and gave popular items."
 
     def leaderboard(self) -> Section:
         best, rows = next(iter(self.ranked)), []
@@ -87,7 +94,7 @@ class Standings:
         pictures = [
             self.charts.leaderboard(),
             self.charts.cost("train_seconds", "Accuracy against training time", "seconds"),
-            self.charts.cost("latency_ms", "Accuracy against the time of one request", "milliseconds"),
+            self.charts.cost("latency_ms", "Accuracy against latency", "milliseconds"),
         ]
         text = (
             "HR@20 is how often the next item is among the first 20 recommended. MRR@20 and NDCG@20 also reward "
@@ -96,7 +103,10 @@ class Standings:
         return Section("Leaderboard", text, [table, *pictures, self.comparison.remarks])
 
     def quality(self) -> Section:
-        text = f"{self._grouped_metric.upper()} in per cent, for groups of the test cases. Small groups are noisy."
+        text = (
+            f"{self._grouped_metric.upper()} in per cent, for groups of the test cases. Small groups are noisy. "
+            "Anonymous users count as new."
+        )
         return Section("Where each model is good", text, [self.charts.lengths(), *self._groupings()])
 
     def _groupings(self) -> Iterator[Table]:
@@ -125,10 +135,10 @@ class Standings:
 
     def learning(self) -> Section:
         text = "Each network's first run. In the last epoch, the rates fall to zero. Losses differ in scale."
-        return Section("Learning curves", text, list(self.charts.learning()))
+        return Section("Learning curves", text, list(self.charts.learning(self.networks)))
 
     def item_space(self) -> Section:
-        networks = {name: summary for name, summary in self.ranked.items() if "uniformity" in summary.measures}
+        networks = {name: summary for name, summary in self.networks.items() if "uniformity" in summary.measures}
         columns = ("alignment", "uniformity")
         rows = [
             [name, f"{_scl_weight(each):g}", *tables.measures(each, columns), tables.per_cent(each.metrics["hr@20"])]
@@ -144,7 +154,7 @@ class Standings:
         if rows:
             blocks.append(Table(f"{self.prefix}item_space", "", ["model", "SCL weight", *columns, "HR@20"], rows))
             if not self._twins(networks):
-                model = self.entries[next(reversed(networks))].model
+                model = self.entries[next(iter(networks))].model
                 blocks.append(f"To see what SCL alone does, compare {model}:scl.weight=0 with {model}:scl.weight=1.")
         return Section("The item space, with and without SCL", text, blocks)
 
@@ -159,7 +169,7 @@ class Standings:
         names = list(dict.fromkeys([*self._twins(networks), *networks]))
         saved = ((name, self.runs.arrays(key)) for name in names if (key := networks[name].keys[0]) in self.runs)
         drawable = ((name, each) for name, each in saved if each.get("item_space", each["ranks"]).shape[1:] == (2,))
-        for number, (name, arrays) in zip(range(1, _MOST_SPACES + 1), drawable, strict=False):
+        for number, (name, arrays) in zip(range(1, self.most_spaces + 1), drawable, strict=False):
             weight = _scl_weight(networks[name])
             caption = f"{name}: {f'SCL weight {weight:g}' if weight else 'without SCL'}"
             yield self.charts.item_space(number, caption, arrays["item_space"], arrays["item_counts"])
