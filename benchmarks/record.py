@@ -37,10 +37,10 @@ class Result:
     targets: list[Target] = field(default_factory=list)
     peers: Iterable[str] = ()
 
-    def save(self, row: str, folder: Path) -> None:
+    def save(self, row: str, folder: Path, command: str | None = None) -> None:
         versions = {peer: _versions(map(str, HOME.glob(f".peers/{peer}/lib/*/site-packages"))) for peer in self.peers}
         record = {
-            "command": f"python -m benchmarks --only {row}",
+            "command": command or f"python -m benchmarks --only {row}",
             "targets": [asdict(target) | {"met": target.met} for target in self.targets],
             "figures": self.figures,
             "machine": _machine(),

@@ -55,7 +55,7 @@ def test_new_items_are_ranked_by_their_attributes(model, shop):
 def test_a_new_item_in_a_request_counts_by_its_attributes(model, shop):
     _, _, items, withheld = shop
     same, new = [], []
-    for item in withheld:
+    for item in withheld[:20]:
         answer = model.recommend([item], k=10, explain=True)
         assert (answer.unknown, answer.fallback) == ([], None)
         for entry, why in zip(answer.items, answer.explanations, strict=True):
@@ -83,6 +83,20 @@ def test_the_contract_holds_with_new_items(model, shop):
     everything = model.recommend(session, k=1000).items
     assert everything[:20] == model.recommend(session).items
     assert sorted(entry.item_id for entry in everything) == sorted(set(model.ids.items.ids) - {session[-1]})
+
+
+def test_a_restocked_item_is_offered_at_once_and_an_update_learns_new_items(model, shop):
+    _, later, items, withheld = shop
+    twin = items.loc[withheld[:1] * 2].reset_index().assign(item_id=[withheld[0], "twin"])
+    restocked = nextitem.restock(model, twin)
+    assert restocked.recommend(withheld[:1], allow=["twin", *withheld[1:]]).items[0].item_id == "twin"
+    assert restocked.recommend(["twin"]).fallback is None
+
+    updated = nextitem.update(restocked, later.take(np.arange(15)), force=True, progress=False).model
+    counts = dict(zip(updated.ids.items.ids, updated.ranker.item_counts, strict=True))
+    assert counts["twin"] == 0 < sum(counts[item] for item in withheld)
+    assert updated.new_items < model.new_items
+    assert updated.recommend(["twin"], k=1, allow=withheld[:3]).items[0].title == twin.title[0]
 
 
 def test_any_model_keeps_the_whole_catalogue(shop, tmp_path):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import nextitem
-from nextitem.core.aim import leaning, target_positions
+from nextitem.core.aim import leaning, target_positions, weight_of
 from nextitem.core.sessions import Cases
 from nextitem.core.tables import write_table
 from tests.core.builders import random_sessions
@@ -99,6 +99,13 @@ def test_one_purchase_is_enough_to_train_with_a_warning():
     model = nextitem.train(table_of("a b$", *["a c d"] * 30), "auto", target="purchase", progress=False, **NETWORK)
     assert model.training.validation is None
     assert any("Only 0 cases" in warning for warning in model.training.warnings)
+
+
+def test_few_purchases_weigh_much_only_where_items_differ_in_how_they_sell():
+    random = np.random.default_rng(0)
+    targets, luck = random.integers(500, size=30_000), random.random(30_000)
+    assert weight_of(targets, luck < 0.02) == 2
+    assert weight_of(targets, luck < 0.2 * (targets < 50)) > 50
 
 
 @pytest.mark.parametrize("weight", [2, 10, 100])

@@ -12,6 +12,7 @@ from nextitem.core.sessions import Cases, Sessions
 from nextitem.core.vocabulary import UNKNOWN
 
 _MIN_WEIGHT, _MAX_ODDS = 2.0, 4.0
+_AMPLE = 15  # aimed cases an item, at which they weigh as much as all others
 _USUAL_REPEATS, _MAX_REPEATS = 4, 32
 _LEAST_OTHERS = 5000
 
@@ -42,14 +43,20 @@ def type_in(log: Log, target: str) -> int:
     return int(log.ids.event_types.encode_any_case([target])[0])
 
 
-def weight_of(aimed: np.ndarray, items: int) -> float:
-    """How many other cases one aimed case should count for, where `aimed` marks which cases are.
+def weight_of(targets: np.ndarray, aimed: np.ndarray) -> float:
+    """How many other cases one aimed case should count for. `targets` and `aimed` are [cases].
 
-    Aimed cases outweigh the rest as far as they can teach alone: together they get the odds of their number to that of
-    the items, up to a limit.
+    Much weight on few cases only teaches their noise. So it grows with the evidence that they differ from the rest:
+    with the items' rates varying more than chance would have them, or with the number of aimed cases for each item.
     """
-    count = int(aimed.sum())
-    return max(min(count / items, _MAX_ODDS) * (len(aimed) - count) / max(count, 1), _MIN_WEIGHT)
+    cases, hits, rate = np.bincount(targets), np.bincount(targets, aimed), float(aimed.mean()) if len(aimed) else 0
+    if rate in (0, 1):
+        return 1.0
+    expected, hits = rate * cases[cases > 0], hits[cases > 0]
+    dispersion = np.mean((hits - expected) ** 2 / expected) / (1 - rate)  # χ² per item, which is 1 by chance
+    beyond_chance = dispersion - 1 - 2 * np.sqrt(np.mean(2 + 1 / expected) / len(hits))
+    odds = max(beyond_chance, (hits.mean() / _AMPLE) ** 2)  # of all aimed cases together against the others
+    return max(float(min(odds, _MAX_ODDS)) * (1 - rate) / rate, _MIN_WEIGHT)
 
 
 def leaning(cases: Cases, aimed: np.ndarray, weight: float) -> Cases:

@@ -154,6 +154,10 @@ class Scorer(ABC):
         """[items, d] float32, where the model has any."""
         return None
 
+    def restocked(self, data: TrainingData) -> Self:
+        """The scorer for `data`, which differs from what it last learned only in its catalogue."""
+        return self
+
     def unlearned(self, cases: Cases) -> Cases:
         """Those of the validation cases that figures may be reported on."""
         return cases

@@ -183,6 +183,6 @@ def _popularity(matrix: "csr_array", data: TrainingData) -> np.ndarray:
         guesses = regression.fit(matrix[:learned].astype(float), counts / counts.mean()).predict(matrix[learned:])
     older, newest = np.split(events, [int(len(events) * (1 - _NEWEST_SHARE))])
     arrived = np.bincount(older, minlength=learned) == 0
-    rate = arrived[newest].sum() / len(newest) / (arrived.sum() + len(guesses))
+    rate = arrived[newest].sum() / max(len(newest), 1) / (arrived.sum() + len(guesses))
     least = min(_LEAST_NEW_SHARE * counts.sum() / len(guesses), counts.mean() / 2)
     return np.append(counts, guesses / guesses.mean() * np.clip(rate * counts.sum(), least, counts.mean()))

@@ -135,6 +135,10 @@ class Auto(Scorer):
     def offers_new_items(self) -> bool:
         return CONTENT in self.panel.sources
 
+    def restocked(self, data: TrainingData) -> Self:
+        content = self.panel.sources[CONTENT].update(data, len(data.sessions), Run())
+        return replace(self, panel=replace(self.panel, sources=self.panel.sources | {CONTENT: content}))
+
     def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
         return (self._from_events if self._blend is None else self._blend.top_k)(queries, k, allowed)
 

@@ -9,12 +9,14 @@ from nextitem.core.vocabulary import UNKNOWN
 from nextitem.data.attributes import read_catalogue
 from nextitem.data.options import ReadOptions
 from nextitem.recommender import Recommender
+from nextitem.workflow.relearning import relearned
 
 
 def restock(model: Recommender, catalogue: Any) -> Recommender:
     """The model with the values of `catalogue`, a file or table with a row for each item. Nothing is trained.
 
-    Items, columns and cells that it lacks keep their values. Its new items are listed only after an `update`.
+    Items, columns and cells that it lacks keep their values. `auto` lists its new items at once, by their
+    attributes, and other models once an `update` brings events on them.
     """
     listed, _ = read_catalogue(catalogue, model.layout.get("item_col") or "item_id", ReadOptions())
     if (model.ids.items.encode(listed.items.ids) == UNKNOWN).all():
@@ -26,5 +28,7 @@ def restock(model: Recommender, catalogue: Any) -> Recommender:
 
 
 def with_listing(model: Recommender, listed: Listing) -> Recommender:
-    both = listed.over(model.listing)
+    both, scorer = listed.over(model.listing), model.ranker.scorer
+    if scorer.offers_new_items and model.memory and len(both.items) > len(model.ids.items):
+        return relearned(model, model.memory, model.learned_ids, both, scorer.restocked)
     return replace(model, catalogue=both.rows_for(model.ids.items), unseen=both.without(model.ids.items))
