@@ -81,6 +81,13 @@ def test_a_trial_that_kills_the_process_is_not_repeated(log, tmp_path, monkeypat
     assert states == ["complete", "failed", "complete"]
 
 
+def test_a_target_is_tuned_for_and_written_down(tmp_path):
+    shop = nextitem.read(nextitem.simulate(sessions=600, items=40))
+    aimed, usual = (tune(shop, out=tmp_path / f"{target}.toml", trials=1, target=target) for target in ("cart", None))
+    assert aimed.best.validation != usual.best.validation
+    assert nextitem.train(shop, config=tmp_path / "cart.toml", progress=False).training.target == "cart"
+
+
 def test_time_is_a_budget_too(log):
     assert len(tune(log, time_budget="0.001s").trials) == 1
 
@@ -114,6 +121,7 @@ def test_every_model_accepts_the_ends_of_its_space(name):
         ({"space": {"window": 3}}, "Give a list"),
         ({"space": {"window": {"low": 9, "high": 1}}}, "the lower first"),
         ({"metric": "ndcg20"}, "Did you mean 'ndcg@20'"),
+        ({"target": "purchase"}, "no event types"),
         ({"trials": 0}, "1 or more"),
         ({"time_budget": "soon"}, "time budget"),
     ],

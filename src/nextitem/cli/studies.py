@@ -112,7 +112,7 @@ def tune(
     whole: Annotated[bool, typer.Option("--whole", help="Also use the newest tenth, on which compare tests.")] = False,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: 0.")] = None,
     keep_reloads: Annotated[bool | None, typer.Option(help="As for train.")] = None,
-    target: Annotated[str | None, typer.Option(metavar="TYPE", help="As for train.")] = None,
+    target: Target = None,
     device: Device = "auto",
     threads: Threads = None,
     as_json: Json = False,

@@ -144,9 +144,8 @@ def _contenders(models: Models) -> dict[str, tuple[str, Layer]]:
 
 
 def _parsed(text: str) -> tuple[str, Layer]:
-    if text.endswith(
-        ".toml"
-    ):  # The seeds, the target and the rule for reloads are the comparison's, and the same for all.
+    if text.endswith(".toml"):
+        # The seeds, the target and the rule for reloads are the comparison's, and the same for all.
         layer = read_toml(Path(text))
         return Path(text).stem, {name: layer[name] for name in layer if name not in ("seed", "keep_reloads", "target")}
     model, *assignments = text.split(":")

@@ -32,6 +32,7 @@ from nextitem.studies.trials import Journal, Trial, Tuning
 from nextitem.studies.worker import check_device, reason_of
 from nextitem.workflow.plan import Plan, make_plan, read_toml
 from nextitem.workflow.splitting import split as split_by_time
+from nextitem.workflow.targets import checked_target
 from nextitem.workflow.training import check_trainable, deadline_after, follow_plan, hold_out
 
 _DEFAULT_TRIALS = 20
@@ -82,7 +83,7 @@ def tune(
 
     with limit_threads(threads):
         split = _split(log, plan, at, whole, reading or {}, say)
-        identity = json.dumps([Job(split, plan.model, start, plan.seed).key, metric, repr(searched), plan.target])
+        identity = json.dumps([Job(split, plan.model, start, plan.seed).key, metric, repr(searched)])
         path = None if out is None else Path(out).with_suffix(".trials.json")
         journal = Journal(path, hashlib.sha256(identity.encode()).hexdigest()[:16])
         result = Tuning(plan.model, metric, fixed, plan.keep_reloads, plan.target, journal.trials)
@@ -129,14 +130,15 @@ def _split(source: Any, plan: Plan, at: str | date | None, whole: bool, reading:
         say.say(f"The newest {len(test.sessions):,} sessions are left untouched, for `compare` to test on.")
     capped = cap_sessions(log)[0]
     check_trainable(plan, capped)
-    own = own_validation(log)
+    own, target = own_validation(log), plan.target and checked_target(capped, plan.target)
     older, newer, warnings = (capped, own, ()) if own else hold_out(capped, larger=False)
-    if not len(cases_of(newer, older.ids, plan.keep_reloads)):
-        raise NextItemError("The log is too short to hold any sessions out, so nothing can be tuned. Give more events.")
+    if not len(cases_of(newer, older.ids, plan.keep_reloads, target)):
+        raise NextItemError("The log is too short to hold any cases out, so nothing can be tuned. Give more events.")
     for warning in warnings:
         say.say(warning)
     # Given its validation log, a trial is spared learning that too. A model that trains on one makes its own.
-    return Split(log if scorer_class(plan.model).learns_held_out else older, newer, None, plan.keep_reloads)
+    train = log if scorer_class(plan.model).learns_held_out else older
+    return Split(train, newer, keep_reloads=plan.keep_reloads, target=target)
 
 
 class _Pruned(Exception):

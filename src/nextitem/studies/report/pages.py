@@ -135,4 +135,4 @@ def _sources(described: Mapping[str, dict[str, Any]]) -> Iterator[str]:
     for label, data in described.items():
         yield f"Checksum of {label or 'the data'}: {', '.join(split['checksum'] for split in data['splits'])}."
         if options := data.get("options"):
-            yield f"Read with {' '.join(f'{name}={value}' for name, value in options.items())}."
+            yield f"Read with {' '.join(f'{name}={value}' for name, value in options.items() if value)}."
