@@ -34,10 +34,15 @@ def export(events: str, requests: str) -> dict[str, Any]:
     log, test = nextitem.read("diginetica"), nextitem.read("diginetica:test")
     rows = zip(row_of(log.sessions.offsets).tolist(), log.ids.items.decode(log.sessions.items), strict=True)
     Path(events).write_text("session,item\n" + "".join(f"{session},{item}\n" for session, item in rows))
-    prefixes = Cases.of(test.sessions, keep_reloads=True).sample(_REQUESTS).prefixes
-    spans = zip(prefixes.starts, prefixes.ends, strict=True)
-    Path(requests).write_text(json.dumps([list(test.ids.items.decode(test.sessions.items[a:b])) for a, b in spans]))
+    Path(requests).write_text(json.dumps(_requests(test)))
     return {}
+
+
+def _requests(test: Log) -> list[list[str]]:
+    prefixes = Cases.of(test.sessions, keep_reloads=True).sample(_REQUESTS).prefixes
+    return [
+        test.ids.items.decode(test.sessions.items[a:b]) for a, b in zip(prefixes.starts, prefixes.ends, strict=True)
+    ]
 
 
 def limit() -> dict[str, Any]:
@@ -103,6 +108,14 @@ def recommend(path: str, requests: str) -> dict[str, Any]:
     return latency(lambda session: model.recommend(session, k=20), json.loads(Path(requests).read_text()))
 
 
+def answer_test_split(path: str, dataset: str) -> dict[str, Any]:
+    """Its prefixes one at a time, and then its sessions into a file."""
+    model, test = nextitem.load(path), nextitem.read(f"{dataset}:test")
+    figures = latency(lambda session: model.recommend(session, k=20), _requests(test))
+    seconds = seconds_of(lambda: nextitem.write_recommendations(model, test, "answers.parquet"))
+    return figures | {"sessions_a_second": len(test.sessions) / seconds}
+
+
 def evaluate(path: str) -> dict[str, Any]:
     """A tenth of the sessions goes first. Memory is flat if all of them then need little more."""
     started = perf_counter()
@@ -150,4 +163,4 @@ def _training(model: str, log: Log, settings: dict[str, Any]) -> "tuple[Trainer,
 
 
 if __name__ == "__main__":
-    answer(export, limit, train, scl_cost, save_model, recommend, evaluate)
+    answer(export, limit, train, scl_cost, save_model, recommend, answer_test_split, evaluate)

@@ -42,6 +42,9 @@ _COMMANDS = {
     ("attention", "diginetica"): (55.9, 20.1, 300),
     ("attention", "nowplaying"): (25.0, 10.6, 300),
     ("gru4rec", "diginetica"): (52.7, 18.0, 177.5),
+    ("auto", "tmall"): (53.5, 24.8, 720),
+    ("auto", "diginetica"): (58.2, 21.6, 720),
+    ("auto", "nowplaying"): (28.0, 13.0, 720),
 }
 
 
@@ -160,12 +163,15 @@ def train_command(model: str, dataset: str, bench: Bench) -> Result:
     test = json.loads(bench.command("evaluate", "trained.nxt", dataset, "--json").output)
     training = json.loads(trained.output)
     figures = {"seconds": trained.seconds, "peak_mb": trained.peak_mb, "cases": test["cases"], "test": test["metrics"]}
-    return Result(
-        figures | {"settings": training["settings"], "notes": training["notes"]},
-        [
-            Target("seconds", trained.seconds, "at most", allowed_seconds),
-            Target("peak MB", trained.peak_mb, "at most", 2000),
-            Target("test HR@20", 100 * test["metrics"]["hr@20"], "at least", hit_rate),
-            Target("test MRR@20", 100 * test["metrics"]["mrr@20"], "at least", reciprocal_rank),
-        ],
-    )
+    targets = [
+        Target("seconds", trained.seconds, "at most", allowed_seconds),
+        Target("peak MB", trained.peak_mb, "at most", 4000 if model == "auto" else 2000),
+        Target("test HR@20", 100 * test["metrics"]["hr@20"], "at least", hit_rate),
+        Target("test MRR@20", 100 * test["metrics"]["mrr@20"], "at least", reciprocal_rank),
+    ]
+    if model == "auto":
+        figures |= bench.ours("answer_test_split", path="trained.nxt", dataset=dataset)
+        targets.append(Target("one call, median ms", figures["median_ms"], "at most", 1.5))
+        targets.append(Target("sessions a second", figures["sessions_a_second"], "at least", 2000))
+    figures |= {"by_target": test["by_target"], "settings": training["settings"], "notes": training["notes"]}
+    return Result(figures, targets)

@@ -27,7 +27,7 @@ def run_demo(out: str | None = None) -> Iterator[str]:
     past, next_week = events.filter(compute.invert(is_recent)), events.filter(is_recent)
     yield f"A simulated shop with {len(events):,} events. Training on all but its last week."
 
-    model = train(past)
+    model = train(past, "attention", epochs=6)
     yield repr(model.training)
     later = read(next_week)
     yield f"The last week, which the model has never seen:\n{evaluate(model, later)!r}"

@@ -11,7 +11,7 @@ from nextitem import plugins
 from nextitem.core.errors import NextItemError, unknown_name
 from nextitem.core.scorer import Scorer
 
-DEFAULT_MODEL = "attention"
+DEFAULT_MODEL = "auto"
 
 _MODELS = {
     "auto": "rerank.auto:Auto",

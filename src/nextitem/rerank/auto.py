@@ -24,10 +24,11 @@ from nextitem.rerank.learning import is_spared, learn
 from nextitem.rerank.panel import Panel, select
 from nextitem.rerank.sources import CONTENT, MAIN, SOURCES
 
-_SINGLES = (MAIN, "dtc", "vstan", "covisit")
+_SINGLES = (MAIN, "gru4rec", "dtc", "vstan", "covisit")
 _UNTESTED_SINGLES = ("covisit", "vstan", MAIN)  # a log too short to hold anything out is too short for a network
 _BELOW_CANDIDATES = 100.0
-_BLENDED_CASES = 5000
+_COMPARED_CASES = 5000
+_NOISE = 0.2  # about the deviation of the difference between two good models' NDCG@20 on one case
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Auto(Scorer):
         names = [name for name, source in SOURCES.items() if getattr(config.candidates, name) and source.applies(data)]
         sources, evidence, networks = {}, Evidence.of(data), run.share(0.7)
         for name in names:
-            share = networks.share(0.5) if name != names[-1] else networks
+            share = networks if name == names[-1] else networks.share(0.6)
             sources[name] = SOURCES[name].scorer.fit(data, config.of_source(name), share)
         return cls.assemble(Panel(sources, evidence, config.candidates), data, config, run)
 
@@ -64,14 +65,16 @@ class Auto(Scorer):
             return cls._alone(single, panel, config, data, "there are no held-out sessions to train a ranker on")
         count = len(np.unique(data.validation.prefixes.ends))  # a target's cases come several times
         enough = count >= config.least_cases
-        cases = data.validation[is_spared(data.validation)] if enough else data.validation
+        cases = data.validation.sample(_COMPARED_CASES)
         singles = {name: _quality(panel.sources[name], data, cases) for name in _SINGLES if name in panel.sources}
         single = max(singles, key=singles.__getitem__)
         if not enough:
             return cls._alone(single, panel, config, data, f"{count:,} held-out cases are too few to train a ranker on")
         learned = learn(panel, data, config.ranker_epochs, run)
-        if learned is None or learned[2] < singles[single]:
-            return cls._alone(single, panel, config, data, "the ranker did no better on validation data")
+        spared = data.validation[is_spared(data.validation)]
+        bar = _quality(panel.sources[single], data, spared) - _NOISE / np.sqrt(max(len(spared), 1))
+        if learned is None or learned[2] < bar:
+            return cls._alone(single, panel, config, data, "the ranker did worse on validation data")
         judge, added, _ = learned
         kept = {name: source for name, source in panel.sources.items() if name in judge.blocks}
         summary = f"A ranker combines {', '.join(kept)}."
@@ -96,7 +99,7 @@ class Auto(Scorer):
 
         if data.validation is None:
             return blended(UNTESTED_SHARE)
-        cases = data.validation.sample(_BLENDED_CASES)
+        cases = data.validation.sample(_COMPARED_CASES)
         return max(map(blended, SHARES), key=lambda model: _quality(model, data, cases))
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:

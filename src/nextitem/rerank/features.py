@@ -27,7 +27,7 @@ class Evidence:
     """What the features need from the training log, beyond the sources."""
 
     links: Links
-    items: np.ndarray  # [items, columns] float32: the trends, and how long ago the item first and last occurred
+    items: np.ndarray  # [items, columns] float32: the trends, the ages of the first and last event, and the habits
     timed: bool
     type_slots: np.ndarray  # [event types] the place of each among the commonest, or −1. Empty without types.
     history: UserHistory | None
@@ -40,7 +40,7 @@ class Evidence:
         first, last = np.zeros(size, np.float32), np.ones(size, np.float32)
         np.maximum.at(first, sessions.items, ages)
         np.minimum.at(last, sessions.items, ages)
-        items = np.column_stack([trends_of(data), np.log(first + 0.003), np.log(last + 0.003)])
+        items = np.column_stack([trends_of(data), np.log(first + 0.003), np.log(last + 0.003), *_habits(data, ages)])
         if like is None:
             timed, slots, with_users = sessions.times is not None, _type_slots(data), users_return(data)
         else:
@@ -89,6 +89,21 @@ Blocks = dict[str, np.ndarray]  # by name, each [pairs, columns]
 
 def joined(blocks: Blocks) -> np.ndarray:
     return np.concatenate(list(blocks.values()), 1)
+
+
+def _habits(data: TrainingData, ages: np.ndarray) -> list[np.ndarray]:
+    """In all sessions and in recent ones: how many held the item, their length, and how it was repeated in them."""
+    sessions, size, columns = data.sessions, data.sizes.items, []
+    repeats, lengths = sessions.repeats(), sessions.lengths.repeat(sessions.lengths)
+    for weights in (np.ones(len(ages)), 0.5 ** (ages / 0.05)):
+        held = np.bincount(sessions.items, weights * ~repeats, size)
+        columns.append(np.log(held + 0.1))
+        for values in (repeats, repeats / lengths, ~repeats * np.log(lengths), ~repeats / lengths):
+            usual = (weights * values).sum() / held.sum()
+            columns.append(
+                np.log((np.bincount(sessions.items, weights * values, size) + 2 * usual + 1e-3) / (held + 2))
+            )
+    return [column.astype(np.float32) for column in columns]
 
 
 def _type_slots(data: TrainingData) -> np.ndarray:

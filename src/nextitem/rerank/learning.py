@@ -22,7 +22,8 @@ from nextitem.rerank.sources import MAIN, SOURCES
 _CHUNK_CASES = 2048
 _SPARED_EVERY = 6
 _BARE_SHARE = 0.2
-_GAIN_A_COST = 0.003  # the relative gain in NDCG@20 that pays for as much time as the main network takes
+_GAIN_A_COST = 0.003  # in log-likelihood: what pays for as much time as the main network takes
+_MISSED_CHANCE = 0.002  # the probability that a target outside the candidates is credited with
 _SCORED_PAIRS = 50_000
 
 
@@ -82,7 +83,7 @@ def _variants(
 
 
 def learn(panel: Panel, data: TrainingData, epochs: int, run: Run) -> tuple[Judge, dict[str, float], float] | None:
-    """The ranker; the relative gain from each source, of which it keeps those that pay; and its NDCG@20.
+    """The ranker; the gain from each source, of which it keeps those that pay; and its NDCG@20.
 
     None where hardly a target was among the candidates.
     """
@@ -99,19 +100,27 @@ def learn(panel: Panel, data: TrainingData, epochs: int, run: Run) -> tuple[Judg
     best, added = quality(judge, checking, list(panel.sources), dropped), {}
     for name in optional:
         without = quality(judge, checking, list(panel.sources), [*dropped, name])
-        added[name] = best / max(without, 1e-9) - 1
+        added[name] = best.log_likelihood - without.log_likelihood
         if SOURCES[name].cost and added[name] < _GAIN_A_COST * SOURCES[name].cost:
             best, dropped = without, [*dropped, name]
-    return judge.without(dropped)[0], added, best
+    return judge.without(dropped)[0], added, best.ndcg
 
 
-def quality(judge: Judge, examples: Examples, sources: list[str], dropped: list[str]) -> float:
-    """NDCG@20 without the opinions and the candidates of the `dropped` sources."""
+class Quality(NamedTuple):
+    ndcg: float  # at 20
+    log_likelihood: float  # of the targets, which tells small differences from chance far sooner than ranks do
+
+
+def quality(judge: Judge, examples: Examples, sources: list[str], dropped: list[str]) -> Quality:
+    """Without the opinions and the candidates of the `dropped` sources."""
     judge, columns = judge.without(dropped)
     offsets, features, places = examples.lists
     parts = np.array_split(features, 1 + len(features) // _SCORED_PAIRS)
     scores = np.concatenate([judge(part[:, columns].astype(np.float32)) for part in parts])
     proposed = examples.proposers & sum(1 << bit for bit, name in enumerate(sources) if name not in dropped) > 0
     targets = offsets[:-1] + places
-    ranks = np.add.reduceat(proposed & (scores >= scores[targets].repeat(lengths_of(offsets))), offsets[:-1])
-    return float(gains(np.where(proposed[targets], ranks, MISS), "ndcg@20").sum() / examples.cases)
+    leads = scores - scores[targets].repeat(lengths_of(offsets))
+    ranks = np.where(proposed[targets], np.add.reduceat(proposed & (leads >= 0), offsets[:-1]), MISS)
+    chances = proposed[targets] / np.add.reduceat(proposed * np.exp(leads.clip(max=50)), offsets[:-1]).clip(1)
+    totals = gains(ranks, "ndcg@20").sum(), np.log1p(chances / _MISSED_CHANCE).sum()
+    return Quality(*(float(total / examples.cases) for total in totals))

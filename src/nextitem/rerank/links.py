@@ -11,16 +11,17 @@ from nextitem.core.scorer import TrainingData
 from nextitem.core.visits import Visits
 from nextitem.counting.sparse import places_in
 
-NEXT, PREVIOUS, LATER, NEAR = range(4)
-KINDS = 4
-LINK_FEATURES = 3 * KINDS + 6
+NEXT, PREVIOUS, LATER, NEAR, LATELY = range(5)
+KINDS = 5
+_SUMS = 6
+LINK_FEATURES = 3 * KINDS + _SUMS + 2
 _WINDOW = 8
 _MAX_PARTNERS = 1000
 _MAX_EVENTS = 20_000  # of one item, the newest
 _MAX_TRIPLES = 300
-_HALF_LIFE = 0.4  # of NEAR, as a share of the log's events
+_HALF_LIFE = 0.4  # of NEAR, as a share of the log's events. LATELY fades eight times as fast.
 _STEPS = 20.0  # a byte holds _STEPS · ln(1 + 4 · count)
-_VOTERS = 12
+_VOTERS = 20
 
 
 class Links(NamedTuple):
@@ -71,6 +72,7 @@ def _count(
             totals[place, PREVIOUS] += distance == -1
             totals[place, LATER] += (distance > 0) / distance
             totals[place, NEAR] += freshness[meeting] / np.sqrt(abs(distance))
+            totals[place, LATELY] += 3 * freshness[meeting] ** 8 / np.sqrt(abs(distance))
             near[place] = -totals[place, NEAR]
         kept = np.argsort(near)[:_MAX_PARTNERS]
         for place in range(len(near)):
@@ -119,7 +121,7 @@ def link_features(
     for row in range(len(offsets) - 1):
         start, stop, last = offsets[row], offsets[row + 1], event_offsets[row + 1] - 1
         voters = visits.items[visits.offsets[row] : visits.offsets[row + 1]][:_VOTERS]
-        sums = np.zeros((stop - start, 4))
+        sums = np.zeros((stop - start, _SUMS))
         for age, voter in enumerate(voters):
             for pair in range(start, stop):
                 entry = _entry(links, voter, candidates[pair])
@@ -131,6 +133,8 @@ def link_features(
                 if voter != candidates[pair]:
                     near, own = counts[links.strengths[entry, NEAR]], links.item_counts[voter]
                     sums[pair - start, 0] += 1
+                    sums[pair - start, 4] += counts[links.strengths[entry, LATELY]]
+                    sums[pair - start, 5] += 30 * near / (3 + own)
                     sums[pair - start, 1] += near / (1 + age)
                     sums[pair - start, 2] += 30 * near / (3 + own) / (1 + age)
                     sums[pair - start, 3] += 30 * near / np.sqrt((3 + own) * (3 + links.item_counts[candidates[pair]]))
@@ -147,7 +151,8 @@ def link_features(
         for pair in range(start, stop):
             for kind in range(KINDS):
                 out[pair, 2 * KINDS + kind] = links.strengths[between, kind] / _STEPS if between >= 0 else 0
+            for kind in range(_SUMS):
                 out[pair, 3 * KINDS + kind] = np.log1p(np.float32(sums[pair - start, kind]))
-            out[pair, 4 * KINDS] = np.log1p(np.float32(thirds[pair - start]))
-            out[pair, 4 * KINDS + 1] = np.log1p(np.float32(seconds))
+            out[pair, -2] = np.log1p(np.float32(thirds[pair - start]))
+            out[pair, -1] = np.log1p(np.float32(seconds))
     return out

@@ -22,7 +22,7 @@ _BLOCKS = {
     "follows": ["links", "covisit"],
     "user_history": ["past", "userpop", "dtc"],
     "similar_sessions": ["vstan"],
-    "related_items": ["attention", "likeness"],
+    "related_items": ["attention", "gru4rec", "likeness"],
     "similar_attributes": ["attributes", "content"],
     "popularity": ["item", "trending"],
 }

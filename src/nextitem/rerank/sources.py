@@ -19,15 +19,19 @@ from nextitem.counting.userpop import UserPop
 from nextitem.counting.vstan import VSTAN
 from nextitem.neural.models.attention import Attention
 from nextitem.neural.models.dtc import DTC
+from nextitem.neural.models.gru4rec import GRU4Rec
 from nextitem.neural.scorer import scorer_for
 
 MAIN, CONTENT = "attention", "content"
 _RETURNING_SHARE = 0.05
+_LARGE_SLICE = 20_000
 
 
 class Candidates(Settings):
     attention: int = Field(80, ge=20, le=1000)
     """How many candidates the network proposes."""
+    gru4rec: int = Field(30, ge=0, le=1000)
+    """How many the recurrent network proposes, on large logs."""
     vstan: int = Field(40, ge=0, le=1000)
     """How many similar sessions propose. 0 turns a source off."""
     covisit: int = Field(20, ge=0, le=1000)
@@ -56,6 +60,11 @@ def users_return(data: TrainingData) -> bool:
     return len(users) - len(np.unique(users)) >= _RETURNING_SHARE * len(data.sessions)
 
 
+def _is_large(data: TrainingData) -> bool:
+    """Whether the ranker will have cases enough to gain from a second network that knows no more than the first."""
+    return data.validation is not None and len(data.validation) >= _LARGE_SLICE
+
+
 class Source(NamedTuple):
     scorer: type[Scorer]
     cost: float  # of a query, where the main network has 1. It is fixed, so that a seed always gives one model.
@@ -72,5 +81,6 @@ SOURCES = {
     CONTENT: Source(Content, 0.0, 100, applies=lambda data: bool(fields_of(data.catalogue))),  # never dropped
     "userpop": Source(UserPop, 0.0, 100, applies=users_return),
     MAIN: Source(scorer_for(Attention), 1.0),
+    "gru4rec": Source(scorer_for(GRU4Rec), 0.8, settings={"epochs": 5}, applies=_is_large),
     "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best"}, applies=users_return),
 }

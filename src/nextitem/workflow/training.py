@@ -30,7 +30,7 @@ from nextitem.workflow.plan import Plan, make_plan
 from nextitem.workflow.targets import checked_target, too_few
 
 _VALIDATION_SLICE = (0.1, 40_000)  # a share of the events, and the most of them
-_LEARNED_SLICE = (0.15, 90_000)
+_LEARNED_SLICE = (0.15, 60_000)
 _YARDSTICKS = {"pop": "pop", "recent": "recently viewed"}
 
 
