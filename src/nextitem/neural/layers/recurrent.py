@@ -33,6 +33,10 @@ class RaggedGRU(nn.Module):
 
     def over(self, inputs: Tensor, offsets: np.ndarray, initial: Tensor | None = None) -> Tensor:
         """The same for any non-empty rows, such as a user's sessions."""
+        if len(offsets) == 2 and inputs.is_cpu and not torch.is_grad_enabled():  # one request, which needs no ordering
+            start = inputs.new_zeros(1, self.from_state.in_features) if initial is None else initial
+            weights = [self.from_input.weight, self.from_state.weight, self.from_input.bias, self.from_state.bias]
+            return torch.gru(inputs[:, None], start[None], weights, True, 1, 0.0, False, False, False)[0][:, 0]
         lengths, rows = np.diff(offsets), row_of(offsets)
         longest_first = np.argsort(-lengths, kind="stable")
         steps = np.arange(len(rows)) - offsets[rows]
