@@ -27,10 +27,12 @@ def test_similar_items_are_those_of_a_one_item_session(cli, model, model_file, t
         ("attention", {}),
         ("attention", {"target": "cart"}),
         ("gru4rec", {}),
-        ("gru4rec", {"hidden": 24, "keep_reloads": True}),
+        ("gru4rec", {"hidden": 24, "scale": 0, "keep_reloads": True}),
     ],
 )
-def test_onnx_ranks_as_the_library_does(events, tmp_path, name, options):
+def test_onnx_ranks_as_the_library_does(events, tmp_path, monkeypatch, name, options):
+    if not options:
+        monkeypatch.setattr("nextitem.neural.table._LEAST_ROUNDED_CELLS", 0)  # as for a large catalogue
     model = nextitem.train(events[:3000], name, epochs=1, max_length=10, progress=False, **options)
     model = replace(model, ranker=replace(model.ranker, offered=np.arange(len(model.ids.items)) % 9 > 0))
     nextitem.export(model, tmp_path, onnx=True)

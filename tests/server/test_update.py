@@ -100,6 +100,12 @@ def test_old_data_fades_idle_items_expire_and_the_fallback_follows(tmp_path):
     assert update(back.model, walks("later", [["a", "b"]], day=171)).faded_events > 0
 
 
+def test_a_rare_item_expires_only_on_request():
+    model = train(walks("old", [["a", "rare"], *300 * [["a", "b"]]], days=100))
+    newer = walks("new", [["a", "b"]], day=100)
+    assert [update(model, newer, expire_after=period).expired_items for period in (None, "60d")] == [0, 1]
+
+
 def test_neither_a_long_pause_nor_a_wrong_clock_expires_anything():
     model = train(walks("old", 100 * [["a", "b", "c"]], days=10))
     result = update(model, walks("new", [["x", "y"]], day=3000))

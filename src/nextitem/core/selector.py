@@ -1,8 +1,9 @@
 """From business rules on ids and catalogue values to arrays over a model's items."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from nextitem.core.reshaping import Cap, Shape
 from nextitem.core.steering import Limits, Steering
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary, as_id
 
-_REMEMBERED_RULES = 16
+_REMEMBERED = 32
+_PLAIN = (Rules(exclude_seen=False), Rules(exclude_seen=True))
+_RULE_NAMES = set(Steering.model_fields)
+_Made = TypeVar("_Made")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -78,18 +82,21 @@ class Selector:
     def __init__(self, items: Vocabulary, catalogue: Catalogue) -> None:
         self._items, self._catalogue = items, catalogue
         self._columns: dict[str, _Column] = {}
-        self._known: dict[tuple[str, bool], Rules] = {}
+        self._known: dict[tuple[Any, ...], Any] = {}  # least lately used first
 
     def rules(self, steering: Steering | None, exclude_seen: bool) -> Rules:
         """Equal rules mostly give the very same object, which lets their requests share a batch."""
-        spelled = "" if steering is None or steering.is_idle else steering.model_dump_json(include=_RULE_NAMES)
-        key = spelled, bool(exclude_seen)
-        if (rules := self._known.get(key)) is None:
-            rules = self._compiled(steering, key[1]) if steering and spelled else Rules(key[1])
-            if len(self._known) >= _REMEMBERED_RULES:
-                self._known = {}
-            self._known[key] = rules
-        return rules
+        if steering is None or steering.is_idle:
+            return _PLAIN[bool(exclude_seen)]
+        spelled = steering.model_dump_json(include=_RULE_NAMES)
+        return self._remembered((spelled, exclude_seen), lambda: self._compiled(steering, bool(exclude_seen)))
+
+    def _remembered(self, key: tuple[Any, ...], make: Callable[[], _Made]) -> _Made:
+        made = self._known.pop(key, None)
+        self._known[key] = made = make() if made is None else made
+        if len(self._known) > _REMEMBERED:
+            self._known.pop(list(self._known)[0], None)  # noqa: RUF015 (an iterator would trip over another thread)
+        return made
 
     def _compiled(self, steering: Steering, exclude_seen: bool) -> Rules:
         mask = self._chosen(steering.allow, steering.where)
@@ -110,7 +117,7 @@ class Selector:
             indices = self._items.encode(map(as_id, items))
             chosen[indices[indices != UNKNOWN]] = True
         for name, condition in (where or {}).items():
-            chosen &= self._column(name).meets(condition)
+            chosen &= self._remembered(("where", name, repr(condition)), partial(self._column(name).meets, condition))
         return chosen
 
     def _column(self, name: str) -> _Column:
@@ -124,6 +131,3 @@ class Selector:
                 raise unknown_name("catalogue column", name[:60], self._catalogue.columns)
             self._columns[name] = _Column(name, self._catalogue.columns[name])
         return self._columns[name]
-
-
-_RULE_NAMES = set(Steering.model_fields)

@@ -29,9 +29,11 @@ def to_onnx(ranker: Ranker) -> bytes:
     scorer = ranker.scorer
     assert isinstance(scorer, NetworkScorer)
     network, table, graph = scorer.network, scorer.table, Graph()
-    if 4 * (table.vectors.numel() + 10 * len(table.vectors)) > _LARGEST_BYTES:
+    if 4 * (2 * table.vectors.numel() + 10 * len(table.vectors)) > _LARGEST_BYTES:
         raise NextItemError("The model is over 2 GB, which ONNX cannot hold. Train it with a smaller dim.")
     every, vectors = graph.input("items"), graph.value(table.vectors)
+    with torch.no_grad():  # a large table's vectors are rounded, and the session's own are not
+        inputs = vectors if table.codes is None else graph.value(network.item_vectors(torch.arange(len(table.vectors))))
     latest = slice(-network.config.max_length, None)
     known = graph.GreaterOrEqual(every[latest], 0)
     items, types = graph.Compress(every[latest], known, axis=0), None
@@ -42,10 +44,10 @@ def to_onnx(ranker: Ranker) -> bytes:
         return graph.Reshape(vectors @ session.T, [-1]) + table.bias
 
     if isinstance(network, Attention):
-        session, visited, their_logits = _attention(graph, network, vectors, items, types)
+        session, visited, their_logits = _attention(graph, network, inputs, items, types)
         scores = graph.ScatterElements(logits(session), visited, their_logits)
     else:
-        scores = logits(_gru(graph, network, graph.Gather(vectors, items)))
+        scores = logits(_gru(graph, network, graph.Gather(inputs, items)))
     if ranker.offered is not None:
         scores = graph.Where(ranker.offered, scores, -np.inf)
     if ranker.only_new or not ranker.keep_reloads:
@@ -68,7 +70,8 @@ def _gru(graph: Graph, network: Any, inputs: Value) -> Value:
     states = graph.GRU(
         graph.Unsqueeze(inputs, [1]), *weights, torch.cat(biases, 1), hidden_size=size, linear_before_reset=1
     )
-    return graph.through(network.output, graph.Reshape(states[-1:], [1, size]))
+    session, scale = graph.through(network.output, graph.Reshape(states[-1:], [1, size])), network.config.scale
+    return graph.LpNormalization(session) * float(scale) if scale else session
 
 
 def _attention(

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, model_validator
 
 from nextitem.core.steering import Checked, Id, Steering
 from nextitem.core.vocabulary import as_id
@@ -10,8 +10,8 @@ from nextitem.server.options import MAX_BATCH, MAX_ID_LENGTH, MAX_K, MAX_LISTED,
 
 
 def _kept_id(value: object) -> str:
-    if not 0 < len(text := as_id(value)) <= MAX_ID_LENGTH:
-        raise ValueError(f"it must have 1 to {MAX_ID_LENGTH} characters")
+    if type(value) not in (str, int, float) or not 0 < len(text := as_id(value)) <= MAX_ID_LENGTH:
+        raise ValueError(f"it must be a number, or text of 1 to {MAX_ID_LENGTH} characters")
     return text
 
 
@@ -19,8 +19,8 @@ def _optional_id(value: object) -> str | None:
     return None if value is None or not as_id(value) else _kept_id(value)
 
 
-_Name = Annotated[Id, AfterValidator(_kept_id)]
-_OptionalName = Annotated[Id | None, AfterValidator(_optional_id)]
+_Name = Annotated[str, BeforeValidator(_kept_id, json_schema_input_type=str | float)]
+_OptionalName = Annotated[str | None, BeforeValidator(_optional_id, json_schema_input_type=str | float | None)]
 
 
 class Listing(Steering):

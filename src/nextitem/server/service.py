@@ -101,9 +101,9 @@ class Service:
             moment = now if each.time is None else microseconds_of(each.time, None)
             if not 0 <= moment <= now + MICROSECONDS_A_DAY:
                 raise NextItemError("An event's time is before 1970 or over a day ahead. Check the caller's clock.")
-            if not call.served.has_forgotten(each.user):  # type: ignore[arg-type]
+            if not call.served.has_forgotten(each.user):
                 facts = each.item_id, each.user, each.event_type, moment, each.time is not None
-                by_session.setdefault(str(each.session_id), []).append(Event(*facts, each.position, each.event_id))  # type: ignore[arg-type]
+                by_session.setdefault(each.session_id, []).append(Event(*facts, each.position, each.event_id))
         accepted, offered = 0, sum(map(len, by_session.values()))
         for session_id, events in by_session.items():
             accepted += await self._stored(self._keep, session_id, events)

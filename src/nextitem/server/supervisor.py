@@ -63,9 +63,10 @@ class Supervisor:
         ours, theirs = multiprocessing.Pipe()
 
         def child() -> None:
-            for other in (ours, *(worker.pipe for worker in self._workers.values()), *self._listeners):
-                if other is not self._listeners[number]:
-                    other.close()
+            for pipe in (ours, *(worker.pipe for worker in self._workers.values())):
+                pipe.close()  # or the workers would not notice the supervisor's end
+            for listener in self._listeners[:number] + self._listeners[number + 1 :]:
+                listener.close()
             with suppress(KeyboardInterrupt):
                 work(self._held, self._options, self._listeners[number], theirs, self._scratch)
 

@@ -18,6 +18,7 @@ from nextitem.data.options import microseconds_in
 _LEAST_KEPT = 180 * MICROSECONDS_A_DAY
 _LEAST_KEPT_EVENTS = 1_000_000
 _OFFERED_SHARE = 3  # by default an item expires after a third of the time for which sessions are kept
+_MISSED_EVENTS = 3  # ... if it should have had this many meanwhile. None at all then has a chance of 5%.
 _LONGEST_HALF_LIFE = 7 * MICROSECONDS_A_DAY
 _HALF_LIFE_SHARE, _LEAST_HALF_LIFE = 0.05, 200  # of the events, and in events
 
@@ -56,6 +57,10 @@ def freshened(ranker: Ranker, memory: Memory, learned_items: int) -> Ranker:
     weights = np.exp2(-later / max(half_life, _LEAST_HALF_LIFE)) + 1e-9  # the long gone still go by their counts
     popularity = np.bincount(sessions.items, weights.repeat(sessions.lengths), size).astype(np.float32)
     offered = np.bincount(sessions.items[active.repeat(sessions.lengths)], minlength=size) > 0
+    if "expire_after" not in memory.periods:  # a rare item's silence says little
+        lately = sessions.lengths[active].sum()
+        expected = ranker.item_counts * lately / max(len(sessions.items) - lately, 1)
+        offered |= (ranker.item_counts > 0) & (expected < _MISSED_EVENTS)
     offered[learned_items:] = True
     return replace(ranker, popularity=popularity, offered=None if offered.all() else offered)
 

@@ -88,7 +88,7 @@ def _namesakes(
 ) -> list[tuple[int, int]]:
     """Each new session with the old ones that the reader would have joined it to."""
     order = np.argsort(old_owners, kind="stable")
-    offsets, places = spans(*(old_owners[order].searchsorted(new_owners, side) for side in ("left", "right")))  # type: ignore[call-overload]
+    offsets, places = spans(*(old_owners[order].searchsorted(new_owners, side) for side in ("left", "right")))
     ours, theirs = row_of(offsets), order[places]
     fits = (new.users[ours] == old.users[theirs]) | (new.users[ours] == UNKNOWN) | (old.users[theirs] == UNKNOWN)
     if gap is not None:

@@ -94,11 +94,16 @@ def update(
     if out is not None:
         check_writable(out, inputs=[os.fspath(log) if isinstance(log, str | os.PathLike) else None])
     if not isinstance(model, Recommender):
-        options = {"keep": keep, "expire_after": expire_after, "force": force, "time_budget": time_budget}
+        options: dict[str, Any] = {
+            "keep": keep,
+            "expire_after": expire_after,
+            "force": force,
+            "time_budget": time_budget,
+        }
         in_place = out is None or Path(out).resolve() == Path(model).resolve()
         with holding(model) as current:
             options |= {"out": None if in_place else out, "threads": threads, "device": device, "progress": progress}
-            result = update(current, log, **options, **reading)  # type: ignore[arg-type]
+            result = update(current, log, **options, **reading)
             if in_place and result.new_events:
                 replace_keeping_previous(model, result.model)
             elif in_place and result.model is not current:
