@@ -11,6 +11,7 @@ from nextitem.contract import check_model
 from nextitem.core.ranker import Rules, allowed_for
 from nextitem.core.scorer import Run, Sizes, TrainingData
 from nextitem.core.sessions import Cases
+from nextitem.core.visits import visits_of
 from nextitem.rerank import learning, links
 from nextitem.rerank.auto import Auto
 from nextitem.rerank.features import joined
@@ -39,6 +40,8 @@ def test_the_contract_holds_with_the_ranker_in_use(monkeypatch):
 
     used = []
     monkeypatch.setattr("nextitem.rerank.auto.learn", learn)
+    monkeypatch.setattr("nextitem.rerank.sources._LARGE_SLICE", 50)
+    monkeypatch.setattr(learning, "_GAIN_A_COST", -100)
     check_model("auto", least_cases=50, dim=16, scl={"weight": 1}, candidates={"dtc": 0, "attention": 30})
     assert len(used) == 3
 
@@ -132,3 +135,17 @@ def test_links_match_plain_counting():
             entry = links._entry(table, a, b)
             stored = table.strengths[entry, :3] / 20 if entry >= 0 else np.zeros(3)
             assert_allclose(stored, np.log1p([4 * counts[a, b] for counts in expected]), atol=0.026)
+
+
+def test_link_features_follow_from_the_links():
+    sessions = random_sessions(1, longest=14)
+    table, session = links.Links.of(TrainingData(sessions, Sizes(25))), [4, 0, 2, 1, 0]
+    candidates, events = np.array([*range(25), 3], np.int32), (np.array([0, 5]), np.array(session, np.int32))
+    features = links.link_features(table, np.array([0, 26]), candidates, *events, visits_of(*events))
+    triples = Counter(triple for row in rows_of(sessions) for triple in zip(row, row[1:], row[2:], strict=False))
+    for item, row in zip(candidates, features, strict=True):
+        entries = [links._entry(table, voter, item) for voter in (0, 1, 2, 4)]
+        latest_two = [table.strengths[entry] / 20 * (entry >= 0) for entry in entries[:2]]
+        met = sum(entry >= 0 and voter != item for entry, voter in zip(entries, (0, 1, 2, 4), strict=True))
+        assert_allclose(row[: 2 * links.KINDS], np.concatenate(latest_two), 1e-6)
+        assert_allclose(row[[3 * links.KINDS, -2]], np.log1p([met, triples[1, 0, item]]), 1e-6)

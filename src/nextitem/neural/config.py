@@ -37,6 +37,8 @@ class NetworkConfig(ModelConfig):
     """The length of item vectors."""
     epochs: Count = 30
     """The most passes over the training cases. Training ends sooner once validation quality stops rising."""
+    least_epochs: Count = 1
+    """Validation ends training no sooner than this. At full rates its figures are noisy, and hide slow progress."""
     batch_size: Count | Literal["auto"] = "auto"
     """Cases a step. auto is 1,024, and less on small logs so that an epoch still has enough steps."""
     learning_rate: Rate = 0.003

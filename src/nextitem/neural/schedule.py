@@ -53,6 +53,8 @@ def fit(network: Network, data: TrainingData, run: Run, quality: Callable[[], fl
     while len(curve) < config.epochs - 1 and stale_steps < _PATIENCE_STEPS and run.seconds_left > 2.4 * seconds:
         curve.append(epoch(f"Epoch {len(curve) + 1}"))
         value = curve[-1]["ndcg@20"]
+        if len(curve) < config.least_epochs:
+            best = -1.0
         stale_steps = 0 if value > best * (1 + _MIN_GAIN) else stale_steps + len(data.cases) / trainer.batch_size
         if value >= best:
             best, start, kept = value, trainer.snapshot(), len(curve)

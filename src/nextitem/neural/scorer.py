@@ -137,6 +137,13 @@ class NetworkScorer(Scorer):
         with limited_threads(), torch.inference_mode():
             return self.network.logits(Batch.of(block, self._device), self.table)
 
+    def session_arrays(self, block: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Session vectors, item vectors and biases, for a network whose logits are just their products and sums."""
+        assert self.table.bias is not None
+        with limited_threads(), torch.inference_mode():
+            sessions = self.network(Batch.of(block, self._device)).sessions
+        return sessions.numpy(force=True), self.table.vectors.numpy(force=True), self.table.bias.numpy(force=True)
+
     def geometry(self, cases: Cases) -> dict[str, float]:
         """Uniformity of the item vectors, and their alignment with the sessions that led to them in `cases`."""
         queries = cases.prefixes.queries(self.config.max_length)

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from nextitem.core.scorer import ModelConfig
+from nextitem.neural.config import Count
 from nextitem.neural.models.attention import AttentionConfig
 from nextitem.rerank.sources import MAIN, SOURCES, Candidates
 
@@ -10,6 +11,7 @@ from nextitem.rerank.sources import MAIN, SOURCES, Candidates
 class AutoConfig(AttentionConfig):
     """The settings of `attention` go to that source."""
 
+    least_epochs: Count = 6
     candidates: Candidates = Candidates()
     ranker_epochs: int = Field(3, ge=1)
     """The ranker's passes over the newest sessions."""

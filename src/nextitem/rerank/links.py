@@ -21,7 +21,9 @@ _MAX_EVENTS = 20_000  # of one item, the newest
 _MAX_TRIPLES = 300
 _HALF_LIFE = 0.4  # of NEAR, as a share of the log's events. LATELY fades eight times as fast.
 _STEPS = 20.0  # a byte holds _STEPS · ln(1 + 4 · count)
+_COUNTS = np.expm1(np.arange(256) / _STEPS) / 4
 _VOTERS = 20
+_BUCKETS = 4096
 
 
 class Links(NamedTuple):
@@ -90,12 +92,8 @@ def _count(
 @njit(cache=True, nogil=True)
 def _entry(links: Links, item: int, partner: int) -> int:
     """Where `partner` stands in the row of `item`, or −1."""
-    low, end = links.offsets[item], links.offsets[item + 1]
-    span = end - low
-    while span > 1:  # without a branch on the comparison, which could not be predicted
-        half = span // 2
-        low += half * np.int64(links.partners[low + half] <= partner)
-        span -= half
+    start, end = links.offsets[item], links.offsets[item + 1]
+    low = start + np.searchsorted(links.partners[start:end], partner)
     return low if low < end and links.partners[low] == partner else -1
 
 
@@ -103,7 +101,7 @@ def _entry(links: Links, item: int, partner: int) -> int:
 def times_followed(links: Links, item: int, partner: int) -> float:
     """How often `partner` came after `item`, where a meeting d events later counts 1 / d."""
     entry = _entry(links, item, partner)
-    return 0.0 if entry < 0 else np.expm1(links.strengths[entry, LATER] / _STEPS) / 4
+    return 0.0 if entry < 0 else _COUNTS[links.strengths[entry, LATER]]
 
 
 @njit(cache=True, nogil=True)
@@ -117,27 +115,36 @@ def link_features(
 ) -> np.ndarray:
     """[pairs, LINK_FEATURES]: the links from the latest two items, between those two, and from the whole session."""
     out = np.zeros((len(candidates), LINK_FEATURES), np.float32)
-    counts = np.expm1(np.arange(256) / _STEPS) / 4
+    partners, strengths, item_counts = links.partners, links.strengths, links.item_counts
+    heads = np.empty(_BUCKETS, np.int32)
     for row in range(len(offsets) - 1):
         start, stop, last = offsets[row], offsets[row + 1], event_offsets[row + 1] - 1
         voters = visits.items[visits.offsets[row] : visits.offsets[row + 1]][:_VOTERS]
-        sums = np.zeros((stop - start, _SUMS))
-        for age, voter in enumerate(voters):
-            for pair in range(start, stop):
-                entry = _entry(links, voter, candidates[pair])
-                if entry < 0:
-                    continue
-                if age < 2:
-                    for kind in range(KINDS):
-                        out[pair, age * KINDS + kind] = links.strengths[entry, kind] / _STEPS
-                if voter != candidates[pair]:
-                    near, own = counts[links.strengths[entry, NEAR]], links.item_counts[voter]
-                    sums[pair - start, 0] += 1
-                    sums[pair - start, 4] += counts[links.strengths[entry, LATELY]]
-                    sums[pair - start, 5] += 30 * near / (3 + own)
-                    sums[pair - start, 1] += near / (1 + age)
-                    sums[pair - start, 2] += 30 * near / (3 + own) / (1 + age)
-                    sums[pair - start, 3] += 30 * near / np.sqrt((3 + own) * (3 + links.item_counts[candidates[pair]]))
+        # The candidates are hashed into chains, since reading a row of links through is quicker than searching it.
+        own, chains, sums = candidates[start:stop], np.empty(stop - start, np.int32), np.zeros((stop - start, _SUMS))
+        for bucket in range(_BUCKETS):
+            heads[bucket] = -1
+        for place in range(len(own)):
+            chains[place], heads[own[place] & (_BUCKETS - 1)] = heads[own[place] & (_BUCKETS - 1)], place
+        for age in range(len(voters)):
+            voter, fading = voters[age], 1 / (1 + age)
+            rarity = 1 / (3 + item_counts[voter])
+            for entry in range(links.offsets[voter], links.offsets[voter + 1]):
+                partner = partners[entry]
+                place = heads[partner & (_BUCKETS - 1)]
+                while place >= 0:
+                    if own[place] == partner and age < 2:
+                        for kind in range(KINDS):
+                            out[start + place, age * KINDS + kind] = strengths[entry, kind] / _STEPS
+                    if own[place] == partner and partner != voter:
+                        near = _COUNTS[strengths[entry, NEAR]]
+                        sums[place, 0] += 1
+                        sums[place, 1] += near * fading
+                        sums[place, 2] += 30 * near * rarity * fading
+                        sums[place, 3] += 30 * near * np.sqrt(rarity / (3 + item_counts[partner]))
+                        sums[place, 4] += _COUNTS[strengths[entry, LATELY]]
+                        sums[place, 5] += 30 * near * rarity
+                    place = chains[place]
         between = _entry(links, voters[1], voters[0]) if len(voters) > 1 else -1
         thirds, seconds = np.zeros(stop - start), 0
         if last > event_offsets[row]:
@@ -148,11 +155,12 @@ def link_features(
             followers = np.bincount(places)
             for column, place in enumerate(places_in(found, candidates[start:stop])):
                 thirds[column] = followers[place] if place < len(found) else 0
-        for pair in range(start, stop):
-            for kind in range(KINDS):
-                out[pair, 2 * KINDS + kind] = links.strengths[between, kind] / _STEPS if between >= 0 else 0
-            for kind in range(_SUMS):
-                out[pair, 3 * KINDS + kind] = np.log1p(np.float32(sums[pair - start, kind]))
-            out[pair, -2] = np.log1p(np.float32(thirds[pair - start]))
-            out[pair, -1] = np.log1p(np.float32(seconds))
+        support = np.log1p(seconds)
+        for place in range(len(own)):
+            pair = start + place
+            for kind in range(KINDS if between >= 0 else 0):
+                out[pair, 2 * KINDS + kind] = strengths[between, kind] / _STEPS
+            for kind in range(_SUMS if sums[place, 0] else 0):
+                out[pair, 3 * KINDS + kind] = np.log(np.float32(1 + sums[place, kind]))
+            out[pair, -2], out[pair, -1] = np.log(np.float32(1 + thirds[place])), support
     return out

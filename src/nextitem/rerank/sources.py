@@ -31,7 +31,7 @@ class Candidates(Settings):
     attention: int = Field(80, ge=20, le=1000)
     """How many candidates the network proposes."""
     gru4rec: int = Field(30, ge=0, le=1000)
-    """How many the recurrent network proposes, on large logs."""
+    """How far down the recurrent network's order of those counts. It proposes none, and is used on large logs."""
     vstan: int = Field(40, ge=0, le=1000)
     """How many similar sessions propose. 0 turns a source off."""
     covisit: int = Field(20, ge=0, le=1000)
@@ -71,6 +71,7 @@ class Source(NamedTuple):
     depth: int = 0  # how far down its list the other sources' candidates are looked up
     settings: dict[str, Any] = {}  # noqa: RUF012
     applies: Callable[[TrainingData], bool] = lambda data: True
+    proposes: bool = True  # a network that only scores the others' candidates is spared a pass over the catalogue
 
 
 SOURCES = {
@@ -81,6 +82,8 @@ SOURCES = {
     CONTENT: Source(Content, 0.0, 100, applies=lambda data: bool(fields_of(data.catalogue))),  # never dropped
     "userpop": Source(UserPop, 0.0, 100, applies=users_return),
     MAIN: Source(scorer_for(Attention), 1.0),
-    "gru4rec": Source(scorer_for(GRU4Rec), 0.8, settings={"epochs": 5}, applies=_is_large),
+    "gru4rec": Source(
+        scorer_for(GRU4Rec), 0.5, settings={"epochs": 5, "least_epochs": 5}, applies=_is_large, proposes=False
+    ),
     "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best"}, applies=users_return),
 }
