@@ -68,6 +68,7 @@ def test_reloads_lose_no_request_and_a_bad_file_changes_nothing(model, model_fil
         assert server.metric('nextitem_reloads_total{outcome="refused"}') == 2
         mapped = [{area.path for area in worker.memory_maps() if ".nxt" in area.path} for worker in workers(server)]
         assert mapped[0] & mapped[1]
+        assert max(map(len, mapped)) <= 2
 
     with Server(model_file, "--catalogue", stock) as server:
         assert ids(server.ask(where={"on_sale": True})) == ["sku-1"]

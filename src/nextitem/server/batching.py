@@ -10,6 +10,7 @@ from nextitem.core.results import Recommendations
 from nextitem.recommender import Question, Recommender
 
 _BATCH = 64
+_KINDS = 8  # each set of rules is a pass of the model, and a batch of many would overrun its turn
 _TURN_SECONDS = 0.03  # after which the sockets are read again, so that a full queue is noticed
 
 
@@ -38,7 +39,11 @@ class Batcher:
     def _work(self) -> None:
         until = time.perf_counter() + _TURN_SECONDS
         while self._queue and time.perf_counter() < until:
-            batch = [self._queue.popleft() for _ in range(min(len(self._queue), _BATCH))]
+            batch: list[_Waiting] = []
+            kinds = set()
+            while self._queue and len(batch) < _BATCH and len(kinds) < _KINDS:
+                batch.append(self._queue.popleft())
+                kinds.add((batch[-1].question.k, batch[-1].question.rules))
             for _, alike in groupby(batch, key=lambda waiting: waiting.model):
                 _answer([waiting for waiting in alike if not waiting.answer.cancelled()])
         if self._queue:

@@ -68,6 +68,7 @@ class Guard:
             if not status:
                 answer = stamped(call, {"error": str(refusal)}, refusal.status, _EXTRA_HEADERS.get(refusal.status))
                 await answer(scope, receive, send_stamped)
+        scope["call"] = scope["body"] = None  # an idle connection keeps its scope, and must not keep an old model
         path, seconds = scope["path"] if scope["path"] in self._paths else "other", time.perf_counter() - started
         requests, latency = _meters(path, status)
         requests.inc()

@@ -31,12 +31,14 @@ def work(
     """`first` holds the model, and is emptied so that nothing keeps it once it has been replaced."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which its connections inherit
     assert options.session_store is not None
     with closing(open_store(options.session_store, seconds_in(options.session_expiry))) as store:
         service = Service(first.pop(), options, store, EventLog(options.log_dir) if options.log_dir else None)
         config = uvicorn.Config(
             build(service),
             interface="asgi3",
+            loop="asyncio",  # uvloop accepts one connection a turn, so under load new ones would hang unanswered
             lifespan="off",
             ws="none",
             log_config=None,
