@@ -109,8 +109,8 @@ __all__ = [
     "split",
     "train",
     "tune",
-    "write_cases",
     "update",
+    "write_cases",
     "write_recommendations",
 ]
 

@@ -21,7 +21,7 @@ _WEEK = np.timedelta64(7, "D")
 def run_demo(out: str | None = None) -> Iterator[str]:
     """Yields the story a paragraph at a time. With `out`, the two logs and the model are kept in that folder."""
     paths = None if out is None else _free_paths(Path(out))
-    events = simulate(sessions=15_000, items=1_000)
+    events = simulate(sessions=8_000, items=600)
     times = events["timestamp"].to_numpy()
     is_recent = pa.array(times > times.max() - _WEEK)
     past, next_week = events.filter(compute.invert(is_recent)), events.filter(is_recent)

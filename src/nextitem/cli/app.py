@@ -77,7 +77,7 @@ def demo(
 def inspect(log: LogArgument, as_json: Json = False, threads: Threads = None, *, reading: dict[str, str]) -> None:
     """Show how a log was understood, and what is odd about it."""
     with limit_threads(threads):
-        show(nextitem.inspect(log, **reading), as_json)
+        show(nextitem.inspect(log, like=None, **reading), as_json)
 
 
 @app.command()

@@ -151,6 +151,6 @@ def search(
                         break
         found, totals = tally(items[:count], votes[:count], True)
         scores = np.empty(len(found), np.float32)
-        for place in range(len(found)):
-            scores[place] = totals[place] + log_popularity[found[place]]
+        for slot in range(len(found)):
+            scores[slot] = totals[slot] + log_popularity[found[slot]]
         select_sparse(best, allowed, row, found, scores)

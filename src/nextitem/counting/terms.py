@@ -42,7 +42,7 @@ def terms_of(catalogue: Catalogue, fields: Sequence[str], items: int) -> tuple["
     for name in fields:
         values = catalogue.columns.get(name, [])
         distinct, split = set(values) - {None}, _splitter(name, values)
-        tokens = {value: split(value) for value in distinct} | {None: []}
+        tokens: dict[object, list[str]] = {value: split(value) for value in distinct} | {None: []}
         block = csr_array((items, 0), dtype=np.float32)
         if any(tokens.values()):
             weigher = TfidfVectorizer(analyzer=tokens.__getitem__, binary=True, dtype=np.float32)

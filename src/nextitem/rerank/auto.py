@@ -90,10 +90,10 @@ class Auto(Scorer):
         alone = cls(config, replace(panel, sources=kept), None, facts)
         return alone._with_content(data) if CONTENT in kept else alone
 
-    def _with_content(self, data: TrainingData) -> Self:
+    def _with_content(self, data: TrainingData) -> Any:
         """A single model that is blended with the content source as far as validation data favours that."""
 
-        def blended(share: float) -> Self:
+        def blended(share: float) -> "Auto":
             summary = self.facts["summary"] + (f" Attributes make up {share:.0%} of its scores." if share else "")
             return replace(self, facts=self.facts | {"summary": summary, "content": {"share": share}})
 
@@ -103,7 +103,8 @@ class Auto(Scorer):
         return max(map(blended, SHARES), key=lambda model: _quality(model, data, cases))
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
-        evidence, sources = Evidence.of(data, self.panel.evidence), {}
+        evidence = Evidence.of(data, self.panel.evidence)
+        sources: dict[str, Scorer] = {}
         for name, source in self.panel.sources.items():
             last = len(sources) == len(self.panel.sources) - 1
             sources[name] = source.update(data, known_sessions, run if last else run.share(0.5))

@@ -82,5 +82,5 @@ class Blend:
         """[rows, depth]"""
         scores = np.nan_to_num(listed.scores).astype(float)
         odds = np.exp(scores - scores[:, :1]) if self.gives_logits else scores.clip(0)
-        odds[:, _DEPTH:] *= _FAINT
+        odds[:, _DEPTH:] = _FAINT / np.arange(_DEPTH, odds.shape[1])
         return odds / odds.sum(1, keepdims=True).clip(1e-300)

@@ -81,7 +81,7 @@ class Evidence:
     @classmethod
     def restore(cls, state: State) -> Self:
         history = UserHistory.from_arrays(state.parts["history"].arrays) if "history" in state.parts else None
-        return cls(Links(**state.parts["links"].arrays), **state.arrays, **state.values, history=history)
+        return cls(Links(**state.parts["links"].arrays), timed=state.values["timed"], history=history, **state.arrays)
 
 
 Blocks = dict[str, np.ndarray]  # by name, each [pairs, columns]

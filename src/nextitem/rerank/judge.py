@@ -41,8 +41,8 @@ class Judge:
     def without(self, names: list[str]) -> tuple[Self, np.ndarray]:
         """The judge that takes those blocks to be at their means, and the columns that it still needs."""
         kept = np.flatnonzero(~np.isin(self.blocks, names))
-        arrays = (array[kept] for array in (self.means, self.scales, self.prior))
-        return type(self)([self.blocks[c] for c in kept], *arrays, [self.layers[0][kept], *self.layers[1:]]), kept
+        blocks, layers = [self.blocks[column] for column in kept], [self.layers[0][kept], *self.layers[1:]]
+        return type(self)(blocks, self.means[kept], self.scales[kept], self.prior[kept], layers), kept
 
     def state(self) -> State:
         arrays = {"means": self.means, "scales": self.scales, "prior": self.prior}
@@ -51,4 +51,4 @@ class Judge:
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        return cls(**state.values, **state.arrays, layers=list(state.parts["layers"].arrays.values()))
+        return cls(state.values["blocks"], layers=list(state.parts["layers"].arrays.values()), **state.arrays)

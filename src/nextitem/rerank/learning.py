@@ -44,8 +44,9 @@ def is_spared(cases: Cases) -> np.ndarray:
 def collect(panel: Panel, data: TrainingData, cases: Cases, run: Run, bare_share: float = 0.0) -> Examples:
     """A request may come without times, event types or a user, so a share of the cases is shown that way too."""
     random, started, done = np.random.default_rng(run.seed), time.monotonic(), 0
-    lengths, places, proposers, blocks, filled = [], [], [], [], 0
-    features = np.empty((0, 0), np.float16)
+    lengths, places, proposers = ([np.empty(0, int)] for _ in range(3))
+    blocks: list[str] = []
+    features, filled = np.empty((0, 0), np.float16), 0
     with run.progress.task("Gathering candidates", len(cases)) as advance:
         for chosen, queries in _variants(cases, panel.network.config.max_length, bare_share, random):
             allowed = allowed_for(chosen.prefixes, Rules(exclude_seen=data.target is not None), data.keep_reloads)
@@ -66,8 +67,8 @@ def collect(panel: Panel, data: TrainingData, cases: Cases, run: Run, bare_share
             advance(len(chosen))
             if run.spent_since(started) >= 1:
                 break
-    lengths, places, proposers = (np.concatenate([np.empty(0, int), *parts]) for parts in (lengths, places, proposers))
-    return Examples(Lists(offsets_of(lengths), features[:filled], places), proposers, blocks, done)
+    lists = Lists(offsets_of(np.concatenate(lengths)), features[:filled], np.concatenate(places))
+    return Examples(lists, np.concatenate(proposers), blocks, done)
 
 
 def _variants(

@@ -85,5 +85,5 @@ SOURCES = {
     "gru4rec": Source(
         scorer_for(GRU4Rec), 0.5, settings={"epochs": 5, "least_epochs": 5}, applies=_is_large, proposes=False
     ),
-    "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best"}, applies=users_return),
+    "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best", "epochs": 8}, applies=users_return),
 }

@@ -50,6 +50,6 @@ class _Lookup(torch.autograd.Function):
         return weight.index_select(0, indices)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, None]:
         context.touched.append((context.indices, gradient))
         return None, None, None

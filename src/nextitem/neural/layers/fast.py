@@ -55,6 +55,6 @@ class _Unit(torch.autograd.Function):
         return units
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         units, lengths = context.saved_tensors
         return torch.addcmul(gradient, units, (gradient * units).sum(-1, keepdim=True), value=-1).div_(lengths)

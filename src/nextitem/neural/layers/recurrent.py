@@ -76,7 +76,7 @@ class _Recurrence(torch.autograd.Function):
         return states
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:
         weight, previous, own_fresh, gates, fresh = context.saved_tensors
         active, size = context.active, weight.shape[1]
         reset, update = gates.split(size, 1)

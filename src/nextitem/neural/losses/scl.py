@@ -129,5 +129,5 @@ class _AllPairs(torch.autograd.Function):
         return total / len(units)
 
     @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:
         return context.saved_tensors[0] * outer, None, None

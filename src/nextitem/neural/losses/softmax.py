@@ -82,7 +82,7 @@ class _LogSumExp(torch.autograd.Function):
         return (peaks - matrix.amax(1).to(dtype).log())[: context.counts[0]]
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         left, right, probabilities = context.saved_tensors
         rows, columns = context.counts
         weights = (gradient if left.dtype == gradient.dtype else halved(gradient))[:, None]
