@@ -18,28 +18,28 @@ from nextitem.counting.content import Content
 from nextitem.counting.terms import fields_of, terms_of
 from nextitem.evaluation.result import cases_of, measure
 from nextitem.workflow.training import training_data
+from tests.rerank.builders import quick_auto
 
-QUICK = {"epochs": 1, "dim": 16, "scl": {"weight": 1}, "candidates": {"dtc": 0}, "progress": False}
 ATTRIBUTES = ["title", "category", "price"]
 
 
 @pytest.fixture(scope="module")
 def shop():
     """A log that lacks a tenth of the items, a later one that has them, the catalogue, and those items."""
-    events = nextitem.simulate(sessions=3000, items=600)
+    events = nextitem.simulate(sessions=2000, items=600)
     items = events.to_pandas().drop_duplicates("item_id")[["item_id", *ATTRIBUTES]]
     withheld = list(items.item_id[::10])
-    older = events[:-2500].drop_columns(ATTRIBUTES)
+    older = events[:-1500].drop_columns(ATTRIBUTES)
     older = older.filter(pc.invert(pc.is_in(older["item_id"], pa.array(withheld))))
-    return nextitem.read(older, catalogue=items), nextitem.read(events[-2500:]), items.set_index("item_id"), withheld
+    return nextitem.read(older, catalogue=items), nextitem.read(events[-1500:]), items.set_index("item_id"), withheld
 
 
-@pytest.fixture(scope="module", params=[50, 10**6], ids=["ranker", "single model"])
+@pytest.fixture(scope="module", params=[True, False], ids=["ranker", "single model"])
 def model(request, shop, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "shop.nxt"
-    nextitem.train(shop[0], "auto", least_cases=request.param, **QUICK).save(path)
+    quick_auto(shop[0], request.param).save(path)
     loaded = nextitem.load(path)
-    assert (loaded.ranker.scorer.judge is None) == (request.param > 50)
+    assert (loaded.ranker.scorer.judge is not None) == request.param
     return loaded
 
 
@@ -81,6 +81,7 @@ def test_the_contract_holds_with_new_items(model, shop):
         check(model, shop[1])
     session = [model.ids.items.ids[0], shop[3][0]]
     everything = model.recommend(session, k=1000).items
+    assert len({entry.score for entry in everything[:300]}) > 290 or model.ranker.scorer.judge is None
     assert everything[:20] == model.recommend(session).items
     assert sorted(entry.item_id for entry in everything) == sorted(set(model.ids.items.ids) - {session[-1]})
 
@@ -146,7 +147,7 @@ def test_a_catalogue_that_says_next_to_nothing_does_no_harm(columns):
         {"item_id": list("abcd")}
         | {name: [None if value is None else str(value) for value in values] for name, values in columns.items()}
     )
-    answer = nextitem.train(nextitem.read(log, catalogue=items), "auto", **QUICK).recommend(["d"])
+    answer = quick_auto(nextitem.read(log, catalogue=items)).recommend(["d"])
     assert sorted(entry.item_id for entry in answer.items) == list("abc")
     assert np.isfinite([entry.score for entry in answer.items]).all()
 

@@ -12,6 +12,7 @@ from nextitem.core.log import Ids
 from nextitem.core.request import session_of
 from nextitem.core.scorer import Run, TrainingData
 from nextitem.core.vocabulary import Vocabulary
+from tests.rerank.builders import quick_auto
 
 IDS = Ids(Vocabulary("ab"), Vocabulary(), Vocabulary(["View", "cart"]))
 NOON = 1_772_366_400  # on 2026-03-01, UTC
@@ -19,8 +20,8 @@ NOON = 1_772_366_400  # on 2026-03-01, UTC
 
 @pytest.fixture(scope="module")
 def trained():
-    events = nextitem.simulate(sessions=3000, items=300, users=0)
-    model = nextitem.train(events[:-150], "auto", epochs=1, dim=16, scl={"weight": 1}, least_cases=50, progress=False)
+    events = nextitem.simulate(sessions=500, items=100, users=0)
+    model = quick_auto(events[:-150])
     assert {"times", "types"} <= set(model.ranker.scorer.judge.blocks)
     return model, events[-150:]
 
