@@ -11,7 +11,8 @@ USER 10001
 WORKDIR /data
 ENV NUMBA_CACHE_DIR=/home/nextitem/numba
 # Compiles the default model's kernels, which each container would otherwise do before its first answer.
-RUN nextitem demo --out /tmp/demo && nextitem recommend /tmp/demo/shop.nxt sku-1 && rm -r /tmp/demo
+RUN nextitem demo --out /tmp/demo && nextitem train /tmp/demo/clicks.csv --out /tmp/demo/shop.nxt --set epochs=1 \
+    && nextitem recommend /tmp/demo/shop.nxt sku-1 && rm -r /tmp/demo
 
 # On this address the server starts only with NEXTITEM_API_KEY or NEXTITEM_NO_AUTH=1.
 ENV NEXTITEM_HOST=0.0.0.0 NEXTITEM_PORT=8000

@@ -67,6 +67,7 @@ class Auto(Scorer):
         enough = count >= config.least_cases
         cases = data.validation.sample(_COMPARED_CASES)
         singles = {name: _quality(panel.sources[name], data, cases) for name in _SINGLES if name in panel.sources}
+        singles[MAIN] += _NOISE / np.sqrt(len(cases))  # it is mostly the best, so a lead within chance is not enough
         single = max(singles, key=singles.__getitem__)
         if not enough:
             return cls._alone(single, panel, config, data, f"{count:,} held-out cases are too few to train a ranker on")
