@@ -40,7 +40,7 @@ class Batcher:
         until = time.perf_counter() + _TURN_SECONDS
         while self._queue and time.perf_counter() < until:
             batch: list[_Waiting] = []
-            kinds = set()
+            kinds: set[object] = set()
             while self._queue and len(batch) < _BATCH and len(kinds) < _KINDS:
                 batch.append(self._queue.popleft())
                 kinds.add((batch[-1].question.k, batch[-1].question.rules))
