@@ -28,6 +28,7 @@ _SINGLES = (MAIN, "gru4rec", "dtc", "vstan", "covisit")
 _UNTESTED_SINGLES = ("covisit", "vstan", MAIN)  # a log too short to hold anything out is too short for a network
 _BELOW_CANDIDATES = 100.0
 _COMPARED_CASES = 5000
+_NETWORK_CASES = 200  # held-out cases of a log on which a network mostly beats plain counts
 _NOISE = 0.2  # about the deviation of the difference between two good models' NDCG@20 on one case
 
 
@@ -60,14 +61,15 @@ class Auto(Scorer):
     @classmethod
     def assemble(cls, panel: Panel, data: TrainingData, config: AutoConfig, run: Run) -> Self:
         """The model over sources that were fitted on `data`, whose validation cases they have not learned."""
+        simplest = next(name for name in _UNTESTED_SINGLES if name in panel.sources)
         if data.validation is None:
-            single = next(name for name in _UNTESTED_SINGLES if name in panel.sources)
-            return cls._alone(single, panel, config, data, "there are no held-out sessions to train a ranker on")
+            return cls._alone(simplest, panel, config, data, "there are no held-out sessions to train a ranker on")
         count = len(np.unique(data.validation.prefixes.ends))  # a target's cases come several times
         enough = count >= config.least_cases
         cases = data.validation.sample(_COMPARED_CASES)
         singles = {name: _quality(panel.sources[name], data, cases) for name in _SINGLES if name in panel.sources}
-        singles[MAIN] += _NOISE / np.sqrt(len(cases))  # it is mostly the best, so a lead within chance is not enough
+        favourite = MAIN if count >= _NETWORK_CASES else simplest
+        singles[favourite] += _NOISE / np.sqrt(len(cases))  # a lead over it that is within chance is not enough
         single = max(singles, key=singles.__getitem__)
         if not enough:
             return cls._alone(single, panel, config, data, f"{count:,} held-out cases are too few to train a ranker on")
