@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,3 +59,11 @@ def test_another_file_gets_status_2(cli, shop, name, words):
     outcome = cli("recommend", shop / name, "a")
     assert outcome.status == 2
     assert words in outcome.err
+
+
+def test_a_file_of_format_1_still_gives_its_answer():
+    """It holds an `auto` with every source, trained on a simulated shop. Never make it again: users keep such files."""
+    saved = Path(__file__).parent / "saved"
+    expected = json.loads((saved / "format1.json").read_text())
+    answer = nextitem.load(saved / "format1.model").recommend(**expected["request"])
+    assert {item.item_id: item.score for item in answer.items} == pytest.approx(expected["scores"], abs=0.01)
