@@ -2,6 +2,7 @@
 
 import html
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,23 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[object]], notes: I
     body = "".join(f"<tr>{tags('td', row)}</tr>" for row in rows)
     table = f"<table><thead><tr>{tags('th', header)}</tr></thead><tbody>{body}</tbody></table>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{table}{tags("p", notes)}</div>'
+
+
+class Tabulated(ABC):
+    """A result that shows as one table with notes under it, in a terminal and in a notebook."""
+
+    @abstractmethod
+    def _table(self) -> tuple[list[str], list[list[str]]]: ...
+
+    @abstractmethod
+    def _notes(self) -> list[str]: ...
+
+    def __repr__(self) -> str:
+        header, rows = self._table()
+        return "\n".join([text_table(header, rows, "<" + ">" * (len(header) - 1)), "", *self._notes()])
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table(), self._notes())
 
 
 def printable(text: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nextitem.core.tables import data_frame, html_table, printable, text_table
+from nextitem.core.tables import Tabulated, data_frame, printable
 from nextitem.studies import tables
 from nextitem.studies.document import Table, escaped
 from nextitem.studies.results import Difference, Entry, Results, Summary
@@ -23,7 +23,7 @@ def quoted(label: str) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Tabulated):
     """`results` has the fields of `results.json`."""
 
     results: Results
@@ -98,13 +98,6 @@ class Comparison:
 
     def to_markdown(self) -> str:
         return "\n\n".join([Table("", "", *self._table()).to_markdown(), *map(escaped, self._notes())]) + "\n"
-
-    def __repr__(self) -> str:
-        header, rows = self._table()
-        return "\n".join([text_table(header, rows, "<" + ">" * (len(header) - 1)), "", *self._notes()])
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table(), self._notes())
 
     def _table(self) -> tuple[list[str], list[list[str]]]:
         header = ["model", *(f"{metric.upper()} (95% interval)" for metric in METRICS), "p"]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.files import atomic_path
-from nextitem.core.tables import data_frame, html_table, printable, text_table
+from nextitem.core.tables import Tabulated, data_frame, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ class Journal:
 
 
 @dataclass(frozen=True, repr=False)
-class Tuning:
+class Tuning(Tabulated):
     """Every figure is from validation data, and the best of many is flattered."""
 
     model: str
@@ -86,13 +86,6 @@ class Tuning:
 
     def to_frame(self) -> "pd.DataFrame":
         return data_frame([trial.model_dump(exclude={"settings", "curve"}) | trial.settings for trial in self.trials])
-
-    def __repr__(self) -> str:
-        header, rows = self._table()
-        return "\n".join([text_table(header, rows, "<" + ">" * (len(header) - 1)), "", *self._notes()])
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table(), self._notes())
 
     def _table(self) -> tuple[list[str], list[list[str]]]:
         first = self.trials[0]
