@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Negatives, Targets
-from nextitem.neural.layers import item_graphs, products
+from nextitem.neural.layers import fast, item_graphs, products
 from nextitem.neural.layers.neighbour_attention import _by_tensors, attend
 from nextitem.neural.layers.propagation import Graph, _Rows
 from nextitem.neural.losses import views
@@ -99,3 +99,17 @@ def test_halved_products_are_close_in_training_and_unused_outside_it(monkeypatch
     assert_close(*(torch.autograd.grad(each, (left, right), outer) for each in (found, wanted)), atol=0.1, rtol=0.02)
     with torch.no_grad():
         assert torch.equal(products.dot_products(left, right), wanted)
+
+
+def test_propagation_in_bfloat16_is_close_in_training_and_unused_outside_it(monkeypatch):
+    monkeypatch.setattr(fast, "_HAS_BFLOAT16", True)
+    matrix = random_array((500, 500), density=0.5, format="csr", rng=np.random.default_rng(0)) / 125
+    graph, dense = Graph(matrix), torch.from_numpy(matrix.toarray()).float()
+    torch.manual_seed(0)
+    vectors, outer = torch.randn(500, 8, requires_grad=True), torch.randn(500, 8)
+    wanted = (vectors + dense @ vectors + dense @ dense @ vectors) / 3 + dense @ vectors
+    found = graph.mean_of_powers(vectors, 2) + graph(vectors)
+    assert 1e-4 < (found - wanted).abs().max() < 0.02
+    assert_close(*(torch.autograd.grad(each, vectors, outer) for each in (found, wanted)), atol=0.02, rtol=0)
+    with torch.no_grad():
+        assert_close(graph.mean_of_powers(vectors, 2) + graph(vectors), wanted)

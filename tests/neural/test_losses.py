@@ -114,3 +114,16 @@ def test_weighted_negatives_estimate_a_sum_over_the_catalogue_without_bias():
     draws = [sampler.draw(random) for _ in range(3000)]
     estimates = [values[items] @ log_weights.exp().numpy() for items, log_weights in draws]
     assert np.mean(estimates) == pytest.approx(values.sum(), rel=0.01)
+
+
+@pytest.mark.parametrize("block_cells", [2**22, 2**15])
+def test_scl_in_bfloat16_stays_close(monkeypatch, block_cells):
+    monkeypatch.setattr(scl, "_BLOCK_CELLS", block_cells)
+    vectors, results = random_tensor(400, 16, dtype=torch.float32), []
+    for halves in (False, True):
+        monkeypatch.setattr(fast, "_HAS_BFLOAT16", halves)
+        value = SCLLoss(form="exact")(vectors)
+        results.append((value.item(), torch.autograd.grad(value, vectors)[0]))
+    (wanted, slope), (found, halved_slope) = results
+    assert found == pytest.approx(wanted, rel=0.01)
+    assert 0 < (halved_slope - slope).norm() < 0.04 * slope.norm()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,6 +23,13 @@ def halved(values: Tensor, padding: float = 0.0) -> Tensor:
     result = values.new_empty(len(values) + -len(values) % _ROW_MULTIPLE, *values.shape[1:], dtype=torch.bfloat16)
     result[: len(values)], result[len(values) :] = values, padding
     return result
+
+
+def top_places(values: Tensor, count: int) -> Tensor:
+    """[rows, count] the columns of each row's largest values, in any order. NumPy selects with SIMD, and torch not."""
+    if not values.is_cpu:
+        return values.topk(count, sorted=False).indices
+    return torch.from_numpy(np.argpartition(values.detach().numpy(), -count, 1)[:, -count:].copy())
 
 
 def dropout(values: Tensor, share: float, training: bool) -> Tensor:

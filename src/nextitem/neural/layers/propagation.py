@@ -9,8 +9,10 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from nextitem.neural.device import to_device
+from nextitem.neural.layers.fast import halving_pays
 
 _CPU = torch.device("cpu")
+_LEAST_HALVED_ENTRIES = 100_000
 
 
 class Graph(nn.Module):
@@ -27,11 +29,16 @@ class Graph(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         """A X for `vectors` X [size, d]."""
-        return _Product.apply(vectors, self)
+        return _Product.apply(vectors, self, self._precision(vectors))
 
     def mean_of_powers(self, vectors: Tensor, layers: int) -> Tensor:
         """The mean of X, A X, …, A^layers X."""
-        return _MeanOfPowers.apply(vectors, self, layers)
+        return _MeanOfPowers.apply(vectors, self, layers, self._precision(vectors))
+
+    def _precision(self, vectors: Tensor) -> torch.dtype:
+        """A product's time goes into fetching rows, so training fetches half the bytes. Sums stay in float32."""
+        large = len(self.matrix.values) > _LEAST_HALVED_ENTRIES
+        return torch.bfloat16 if large and torch.is_grad_enabled() and halving_pays(vectors, vectors) else vectors.dtype
 
 
 class _Rows(nn.Module):
@@ -53,8 +60,9 @@ class _Rows(nn.Module):
         return self.as_bags(vectors) if vectors.is_cpu else self.as_sparse(vectors)
 
     def as_bags(self, vectors: Tensor) -> Tensor:
+        weights = self.values.to(vectors.dtype)
         return nn.functional.embedding_bag(
-            self.columns, vectors, self.offsets, mode="sum", per_sample_weights=self.values, include_last_offset=True
+            self.columns, vectors, self.offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
         )
 
     def as_sparse(self, vectors: Tensor) -> Tensor:
@@ -67,32 +75,32 @@ class _Rows(nn.Module):
             )
         return matrix @ vectors
 
-    def mean_of_powers(self, vectors: Tensor, layers: int) -> Tensor:
-        total = share = vectors / (layers + 1)
+    def mean_of_powers(self, vectors: Tensor, layers: int, precision: torch.dtype) -> Tensor:
+        total = share = (vectors.to(precision) / (layers + 1)).contiguous()
         for _ in range(layers):
             total = self.times(total).add_(share)
-        return total
+        return total.to(vectors.dtype)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, vectors: Tensor, graph: Graph) -> Tensor:
-        context.graph = graph
-        return graph.matrix.times(vectors.detach().contiguous())
+    def forward(context: Any, vectors: Tensor, graph: Graph, precision: torch.dtype) -> Tensor:
+        context.graph, context.precision = graph, precision
+        return graph.matrix.times(vectors.detach().to(precision).contiguous()).to(vectors.dtype)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.graph.transpose.times(gradient.contiguous()), None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.graph.transpose.times(gradient.to(context.precision).contiguous()).to(gradient.dtype), None, None
 
 
 class _MeanOfPowers(torch.autograd.Function):
     """The gradient is the same polynomial in the transpose, so no layer has to be kept."""
 
     @staticmethod
-    def forward(context: Any, vectors: Tensor, graph: Graph, layers: int) -> Tensor:
-        context.graph, context.layers = graph, layers
-        return graph.matrix.mean_of_powers(vectors.detach().contiguous(), layers)
+    def forward(context: Any, vectors: Tensor, graph: Graph, layers: int, precision: torch.dtype) -> Tensor:
+        context.graph, context.arguments = graph, (layers, precision)
+        return graph.matrix.mean_of_powers(vectors.detach(), layers, precision)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return context.graph.transpose.mean_of_powers(gradient.contiguous(), context.layers), None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return context.graph.transpose.mean_of_powers(gradient, *context.arguments), None, None, None

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from nextitem.core.errors import NextItemError
 from nextitem.neural.config import SCLConfig
 from nextitem.neural.device import to_device
-from nextitem.neural.layers.fast import unit
+from nextitem.neural.layers.fast import halving_pays, top_places, unit
 
 _BLOCK_CELLS = 2**22
 _GPU_BLOCK_CELLS = 2**27
+_LEAST_HALVED_TEMPERATURE = 0.05  # below it, bfloat16 would round the exponents by more than a tenth
 _COPIES = 6  # of a looked-up vector that are alive at once, gradients included
 
 
@@ -54,7 +55,7 @@ class SCLLoss(nn.Module):
         if self._compares_all(count):
             units = unit(lookup(torch.arange(count, device=device)))
             others = (units.index_select(0, anchors) @ units.T).scatter_(1, anchors[:, None], -torch.inf)
-            cosines = others.topk(config.neighbours - 1, sorted=False).values
+            cosines = others.gather(1, top_places(others, config.neighbours - 1))
         else:
             cosines = self._remembered_cosines(lookup, count, anchors)
         return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
@@ -105,7 +106,7 @@ def similarity_blocks(units: Tensor, scale: float = 1.0) -> Iterator[tuple[slice
 
 def nearest(units: Tensor, count: int) -> Tensor:
     """[items, count] each item's closest other items."""
-    return torch.cat([block.topk(count, sorted=False).indices for _, block in similarity_blocks(units)])
+    return torch.cat([top_places(block, count) for _, block in similarity_blocks(units)])
 
 
 class _AllPairs(torch.autograd.Function):
@@ -114,17 +115,20 @@ class _AllPairs(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, units: Tensor, temperature: float, scale: float) -> Tensor:
         log2_e = 1.4426950408889634  # exp2 is several times faster than exp on some CPUs
-        total, gradient = units.new_zeros(()), torch.zeros_like(units)
-        for rows, block in similarity_blocks(units, log2_e / temperature):
-            terms = block.sub_(log2_e / temperature).clamp_(min=-100).exp2_()  # subnormal numbers would be slow
-            sums = terms.sum(1, keepdim=True) * scale
+        total, gradient, shift = units.new_zeros(()), torch.zeros_like(units), log2_e / temperature
+        halves = temperature >= _LEAST_HALVED_TEMPERATURE and halving_pays(units, units)
+        if halves:  # Small exponents keep more digits, so the shift is left for the sums.
+            units, scale = units.bfloat16(), scale * 2**-shift
+        for rows, block in similarity_blocks(units, shift):
+            terms = (block if halves else block.sub_(shift).clamp_(min=-100)).exp2_()  # subnormal numbers are slow
+            sums = terms.sum(1, keepdim=True).to(total.dtype) * scale
             total += sums.log1p().sum()
-            slopes = scale / (temperature * len(units) * (1 + sums))  # [rows, 1]
+            slopes = (scale / (temperature * len(units) * (1 + sums))).to(units.dtype)  # [rows, 1]
             if len(terms) == len(units):  # a whole matrix is symmetric, which saves one product
-                gradient = terms.mul_(slopes + slopes.T) @ units
+                gradient += terms.mul_(slopes + slopes.T) @ units
             else:
                 gradient[rows] += (terms @ units) * slopes
-                gradient.addmm_(terms.T, units[rows] * slopes)
+                gradient += terms.T @ (units[rows] * slopes)
         context.save_for_backward(gradient)
         return total / len(units)
 

@@ -8,7 +8,7 @@ from torch.nn.functional import softplus
 
 from nextitem.neural.batch import Targets
 from nextitem.neural.device import to_device
-from nextitem.neural.layers.fast import unit
+from nextitem.neural.layers.fast import top_places, unit
 from nextitem.neural.layers.products import dot_products
 from nextitem.neural.losses.softmax import ABSENT
 
@@ -46,9 +46,11 @@ def cotraining(first: View, second: View, catalogue: int) -> Tensor:
 def picks(view: View, depth: int) -> Tensor:
     """[cases, 2k] a view's k best candidates, and then k others from among its `depth` best."""
     count = min(_PICKS, depth // 2)
-    scores, leaders = (view.sessions @ view.candidates.T).topk(depth, sorted=False)
-    best = scores.topk(count, sorted=False).indices
-    drawn = torch.rand_like(scores).scatter_(1, best, -1.0).topk(count, sorted=False).indices
+    with torch.enable_grad():  # which marks this as training, where half precision will do
+        scores = dot_products(view.sessions.detach(), view.candidates.detach())
+    leaders = top_places(scores, depth)
+    best = top_places(scores.gather(1, leaders), count)
+    drawn = top_places(torch.rand_like(leaders, dtype=scores.dtype).scatter_(1, best, -1.0), count)
     return leaders.gather(1, torch.cat([best, drawn], 1))
 
 

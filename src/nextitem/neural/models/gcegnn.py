@@ -86,8 +86,7 @@ class GCEGNN(GraphNetwork):
     def loss(self, batch: Batch, targets: Targets) -> Tensor:
         loss = super().loss(batch, targets)
         if self.config.l2:
-            weights = nn.utils.parameters_to_vector(self.parameters())
-            loss = loss + self.config.l2 / 2 * weights.square().sum()
+            loss = loss + self.config.l2 / 2 * sum(each.view(-1) @ each.view(-1) for each in self.parameters())
         return loss
 
     def _global(self, batch: Batch, offsets: np.ndarray, items: np.ndarray, means: Tensor) -> Tensor:
