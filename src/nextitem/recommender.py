@@ -1,7 +1,7 @@
 """A trained model as its user sees it: ids in, ids out. It is the one thing that is saved and served."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -150,9 +150,18 @@ class Recommender:
         )
 
     def recommend_batches(
-        self, log: Log, k: int = 20, exclude_seen: bool = False, **rules: Any
+        self,
+        log: Log,
+        k: int = 20,
+        exclude_seen: bool = False,
+        *,
+        ranked_by: Callable[..., Iterator[tuple[slice, Answers]]] | None = None,
+        **rules: Any,
     ) -> "pa.RecordBatchReader":
-        """The long table of `nextitem.recommend_sessions` as a stream, so that its size does not matter."""
+        """The long table of `nextitem.recommend_sessions` as a stream, so that its size does not matter.
+
+        `ranked_by` takes the place of `Ranker.rank_in_batches`, to do that work elsewhere.
+        """
         import pyarrow as pa
 
         k, item_ids = checked_k(k), pa.array(self.ids.items.ids, pa.string())
@@ -166,7 +175,7 @@ class Recommender:
 
         def batches() -> Iterator["pa.RecordBatch"]:
             prefixes = log.sessions_in(self.ids).whole()
-            for batch, answers in self.ranker.rank_in_batches(prefixes, k, compiled):
+            for batch, answers in (ranked_by or self.ranker.rank_in_batches)(prefixes, k, compiled):
                 rows, places = np.nonzero(answers.items != UNKNOWN)
                 best = [item_ids.take(answers.items[rows, places]), answers.scores[rows, places], places + 1]
                 yield pa.record_batch([label.take(batch.start + rows) for label in labels.values()] + best, schema)

@@ -12,6 +12,7 @@ from nextitem.cli.common import (
     Json,
     LogArgument,
     ModelArgument,
+    Ray,
     Target,
     Threads,
     parse_assignments,
@@ -180,6 +181,7 @@ def recommend(
     explain: Annotated[bool, typer.Option("--explain", help="Say why each item was chosen.")] = False,
     sessions: Annotated[str | None, typer.Option(metavar="LOG", help="Recommend after each of its sessions.")] = None,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="The CSV or Parquet file for --sessions.")] = None,
+    ray: Ray = None,
     threads: Threads = None,
     as_json: Json = False,
     *,
@@ -188,6 +190,12 @@ def recommend(
     """Recommend for one session, or for a file of them."""
     if (sessions is None) != (out is None):
         raise NextItemError("--sessions LOG and --out FILE go together. Give both, or list one session's items.")
+    if ray is not None:
+        if sessions is None:
+            raise NextItemError("--ray is for a file of sessions. Give --sessions LOG --out FILE, or leave --ray out.")
+        from nextitem.workflow.cluster import check_cluster
+
+        check_cluster(ray)
     rules = parse_rules(allow, exclude, where, cap, boost)
     with limit_threads(threads):
         trained = nextitem.load(model)
@@ -208,7 +216,10 @@ def recommend(
             raise NextItemError("With --sessions, events and users come from that log. Leave them off the command.")
         check_table_path(out, inputs=[model, sessions])
         log = read_log(sessions, reading, trained.layout)
-        show(nextitem.write_recommendations(trained, log, out, k, exclude_seen=exclude_seen, **rules), as_json)
+        written = nextitem.write_recommendations(
+            trained, log, out, k, exclude_seen=exclude_seen, threads=threads, ray=ray, **rules
+        )
+        show(written, as_json)
 
 
 @app.command()

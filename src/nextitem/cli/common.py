@@ -21,6 +21,9 @@ ExcludeSeen = Annotated[bool, typer.Option("--exclude-seen", help="Never recomme
 Target = Annotated[str | None, typer.Option(metavar="TYPE", help="Predict events of this type, such as purchase.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most cores to keep busy. Default: all.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where networks train: auto, cpu or cuda.")]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on Ray: local, auto or HOST:PORT. --threads is per task.")
+]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the model; see `nextitem models`.")
 ]

@@ -11,6 +11,7 @@ from nextitem.cli.common import (
     ExcludeSeen,
     Json,
     LogArgument,
+    Ray,
     Target,
     Threads,
     parse_assignments,
@@ -66,6 +67,7 @@ def compare(
     device: Device = "auto",
     jobs: Jobs = 1,
     threads: Threads = None,
+    ray: Ray = None,
     as_json: Json = False,
     *,
     reading: dict[str, str],
@@ -93,6 +95,7 @@ def compare(
         device=device,
         jobs=jobs,
         threads=threads,
+        ray=ray,
     )
     show(result, as_json)
 
@@ -113,8 +116,10 @@ def tune(
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: 0.")] = None,
     keep_reloads: Annotated[bool | None, typer.Option(help="As for train.")] = None,
     target: Target = None,
+    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Trials that can run at once on Ray.")] = 1,
     device: Device = "auto",
     threads: Threads = None,
+    ray: Ray = None,
     as_json: Json = False,
     *,
     reading: dict[str, str],
@@ -135,8 +140,10 @@ def tune(
         keep_reloads=keep_reloads,
         target=target,
         reading=reading,
+        batch=batch,
         device=device,
         threads=threads,
+        ray=ray,
     )
     tell([f"Wrote {out}, for `nextitem train --config`."])
     show(result, as_json)
@@ -164,6 +171,7 @@ def reproduce(
     device: Device = "auto",
     jobs: Jobs = 1,
     threads: Threads = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Run a paper's experiments, and show them beside its numbers."""
@@ -183,5 +191,6 @@ def reproduce(
         device=device,
         jobs=jobs,
         threads=threads,
+        ray=ray,
     )
     show(result, as_json)

@@ -26,6 +26,7 @@ from nextitem.studies.experiment import (
     Grid,
     Layer,
     carry_out,
+    checked,
     combinations,
     full_settings,
     open_results,
@@ -64,6 +65,7 @@ def compare(
     device: str = "auto",
     jobs: int = 1,
     threads: int | None = None,
+    ray: str | None = None,
     progress: bool | Progress = True,
 ) -> Comparison:
     """Trains each of `models` on `log`, and scores all of them on the same later cases.
@@ -72,9 +74,9 @@ def compare(
     `settings` go to every model that has them. `grids` lists, by label, values to try on validation data. The test
     sessions are those of `test`, of a named dataset, from `at` on, or else the newest tenth. Each run is saved in
     `out` as it ends, and is not run again. `out` also gets `report.html`, which holds sample sessions only with
-    `examples`. `jobs=0` runs in this process.
+    `examples`. `jobs=0` runs in this process, and `ray` on the Ray cluster at that address, or on a "local" one.
     """
-    say = progress_for(progress)
+    say, machine = progress_for(progress), checked(Machine(device, jobs, threads, ray))
     if out is not None and any(_is_same_place(out, source) for source in (log, test)):
         raise NextItemError(f"{out} is both the log and the folder of results. Give another --out.")
     contenders = None if models is None else _contenders(models)
@@ -93,7 +95,7 @@ def compare(
         results.data = {_DATA: described}
         results.tests = [PairedTest(family="all", data=_DATA, name=a, against=b) for a, b in pairs(contenders, 2)]
         chosen_seeds = range(seeds) if isinstance(seeds, int) else seeds
-        carry_out(results, folder, candidates, chosen_seeds, Machine(device, jobs, threads), say)
+        carry_out(results, folder, candidates, chosen_seeds, machine, say)
         comparison = Comparison(results)
         with atomic_path(folder / "results.md") as temporary:
             temporary.write_text(comparison.to_markdown(), "utf-8")

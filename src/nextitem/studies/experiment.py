@@ -13,9 +13,11 @@ from nextitem.registry import plugin_of, scorer_class
 from nextitem.studies.collecting import collect, forget_tests
 from nextitem.studies.jobs import Job, Runs
 from nextitem.studies.pool import Pool
+from nextitem.studies.ray_pool import RayPool
 from nextitem.studies.results import FILE, Entry, Results, RunResult, Trial
 from nextitem.studies.splits import Split
 from nextitem.studies.worker import Machine, check_device
+from nextitem.workflow.cluster import check_cluster
 
 Layer = Mapping[str, Any]
 _WRITTEN = ("results.csv", "results.md", "report.html", "tables")
@@ -89,11 +91,11 @@ def carry_out(
         full_settings(candidate.model, *candidate.settings, *candidate.overrides)
     grids = {candidate.grid: None for candidate in candidates if candidate.grid}
     trials = {job: f"A trial of {job.model}" for grid in grids for job in grid.jobs()}
-    _check(machine, seeds)
+    _check_seeds(seeds)
     runs = _prepared(out)
     results.save(out)
     try:
-        with Pool(runs, machine) as pool:
+        with (Pool if machine.ray is None else RayPool)(runs, machine) as pool:
             _run_missing(pool, runs, trials, say)
             planned = {candidate: _plan(results, runs, candidate, seeds) for candidate in candidates}
             jobs = {
@@ -108,12 +110,22 @@ def carry_out(
         results.save(out)
 
 
-def _check(machine: Machine, seeds: Sequence[int]) -> None:
+def checked(machine: Machine) -> Machine:
+    """For the start of a study, before its data is read."""
     if machine.jobs < 0 or (machine.threads is not None and machine.threads < 1):
         raise NextItemError("jobs must be 0 or more, and threads 1 or more.")
+    if machine.ray is None:
+        check_device(machine.device)
+    elif machine.jobs != 1:
+        raise NextItemError("With --ray, as many runs go at once as the cluster has room for. Leave --jobs out.")
+    else:
+        check_cluster(machine.ray, machine.device)
+    return machine
+
+
+def _check_seeds(seeds: Sequence[int]) -> None:
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= seed < 2**63 for seed in seeds):
         raise NextItemError(f"Give one or more different seeds from 0 up, not {list(seeds)}.")
-    check_device(machine.device)
 
 
 def _prepared(out: Path) -> Runs:
@@ -175,7 +187,7 @@ def _tried(grid: Grid, runs: Runs) -> Iterable[Trial]:
         yield Trial(settings=dict(settings), validation=figure, error=runs.failure(job.key))
 
 
-def _run_missing(pool: Pool, runs: Runs, labels: Mapping[Job, str], progress: Progress) -> None:
+def _run_missing(pool: Pool | RayPool, runs: Runs, labels: Mapping[Job, str], progress: Progress) -> None:
     """Jobs with one key run once. One that failed before is tried again."""
     distinct: dict[str, Job] = {}
     for job in labels:

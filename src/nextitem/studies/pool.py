@@ -16,18 +16,12 @@ from queue import LifoQueue
 from typing import Self
 
 from nextitem.core.threads import thread_count
-from nextitem.registry import model_class, plugin_of
 from nextitem.studies.jobs import Job, Runs
 from nextitem.studies.worker import Machine, attempt
+from nextitem.workflow.cluster import family_of, is_only_here
 
 _PROGRAM = "from nextitem.studies.worker import serve; serve()"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-
-
-def _is_only_here(model: str) -> bool:
-    """A model that a script or a notebook registered is unknown to other processes."""
-    plugin = plugin_of(model)
-    return plugin is not None and not plugin.portable
 
 
 class _Worker:
@@ -40,8 +34,7 @@ class _Worker:
         self.dismissed = False
 
     def run(self, job: Job) -> None:
-        # The libraries that one family of models loads would count toward the memory of the next.
-        family = model_class(job.model).__module__.rpartition(".")[0]
+        family = family_of(job.model)
         if self._process is None or family != self._family:
             self.stop()
             self._process, self._family = self._start(), family
@@ -100,7 +93,7 @@ class Pool:
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Job]:
         """Starts the jobs in order, and yields each when it has ended, well or not."""
-        here = [job for job in jobs if not self._workers or _is_only_here(job.model)]
+        here = [job for job in jobs if not self._workers or is_only_here(job.model)]
         started = [self._threads.submit(self._run, job) for job in jobs if job not in here]
         yield from (done.result() for done in as_completed(started))
         for job in here:

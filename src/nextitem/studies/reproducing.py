@@ -21,6 +21,7 @@ from nextitem.studies.experiment import (
     Grid,
     Layer,
     carry_out,
+    checked,
     combinations,
     full_settings,
     open_results,
@@ -84,6 +85,7 @@ def reproduce(
     device: str = "auto",
     jobs: int = 1,
     threads: int | None = None,
+    ray: str | None = None,
     progress: bool | Progress = True,
 ) -> Reproduction:
     """Runs what `out` still lacks of a study, and writes `results.json`, `report.html`, tables and figures.
@@ -102,9 +104,10 @@ def reproduce(
     selected = plan.select(only.split(",") if isinstance(only, str) else only)
     candidates: list[Candidate] = []
     if train:
+        machine = checked(Machine(device, jobs, threads, ray))
         results = open_results(folder, protocol.name(plan), plan.metrics)
         candidates = _Planner(plan, protocol, results).candidates(selected)
-        carry_out(results, folder, candidates, range(seeds), Machine(device, jobs, threads), say)
+        carry_out(results, folder, candidates, range(seeds), machine, say)
     results = Results.load(folder)
     if not f"{results.study}-".startswith(f"{plan.name}-"):
         raise NextItemError(f"{folder} holds the results of {results.study!r}, not of {plan.name!r}. Check --out.")

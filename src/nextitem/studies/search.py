@@ -37,16 +37,26 @@ def parse_space(tables: Mapping[str, Any], prefix: str = "") -> Space:
 
 
 class Proposal:
-    """The settings of the next trial. They follow from the seed and the earlier trials, so resuming changes nothing."""
+    """The settings of the next trial. They follow from the seed and the earlier trials, so resuming changes nothing.
 
-    def __init__(self, space: Space, defaults: Mapping[str, Any], earlier: Sequence[Trial], seed: int) -> None:
+    `pending` are the settings of the trials after `earlier`, whose outcomes it is not to wait for.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        defaults: Mapping[str, Any],
+        earlier: Sequence[Trial],
+        seed: int,
+        pending: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
         distributions = {name: _distribution(name, values) for name, values in space.items()}
-        tried = [trial.settings for trial in earlier]
+        tried = [*(trial.settings for trial in earlier), *pending]
         with _quietly():
             study = optuna.create_study(
                 direction="maximize",
                 sampler=optuna.samplers.TPESampler(
-                    n_startup_trials=_RANDOM_TRIALS, seed=(seed * 1_000_003 + len(earlier)) % 2**32
+                    n_startup_trials=_RANDOM_TRIALS, seed=(seed * 1_000_003 + len(tried)) % 2**32
                 ),
                 pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, n_warmup_steps=_UNPRUNED_EPOCHS),
             )

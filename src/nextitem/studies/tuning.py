@@ -3,9 +3,8 @@
 import hashlib
 import json
 import os
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -26,17 +25,18 @@ from nextitem.evaluation.result import cases_of
 from nextitem.registry import scorer_class
 from nextitem.studies.experiment import Layer
 from nextitem.studies.jobs import Job
-from nextitem.studies.search import Proposal, parse_space
+from nextitem.studies.search import parse_space
 from nextitem.studies.splits import Split, has_own_test
-from nextitem.studies.trials import Journal, Trial, Tuning
-from nextitem.studies.worker import check_device, reason_of
+from nextitem.studies.trials import Journal, Tuning
+from nextitem.studies.trying import Search
+from nextitem.studies.worker import check_device
+from nextitem.workflow.cluster import check_cluster, cluster_at
 from nextitem.workflow.plan import Plan, make_plan, read_toml
 from nextitem.workflow.splitting import split as split_by_time
 from nextitem.workflow.targets import checked_target
-from nextitem.workflow.training import check_trainable, deadline_after, follow_plan, hold_out
+from nextitem.workflow.training import check_trainable, deadline_after, hold_out
 
 _DEFAULT_TRIALS = 20
-_KILLED = "The process ended during this trial, as it does when memory runs out."
 
 
 def tune(
@@ -57,6 +57,8 @@ def tune(
     reading: Layer | None = None,
     device: str = "auto",
     threads: int | None = None,
+    batch: int = 1,
+    ray: str | None = None,
     progress: bool | Progress = True,
 ) -> Tuning:
     """Tries settings of `model`, the defaults first, and writes the best to the TOML file `out`.
@@ -64,6 +66,9 @@ def tune(
     It stops after `trials` in all (20 if no budget is given) or after `time_budget`, and resumes from the trials kept
     beside `out`. `settings` stay fixed, and `space` replaces the model's own. The sessions on which `compare` would
     test, the newest tenth or those from `at` on, are left untouched unless `whole` is set.
+
+    `batch` trials in a row are proposed without one another's outcomes. With `ray`, the address of a Ray cluster or
+    "local", they run at once, and give the same results.
     """
     say, deadline = progress_for(progress), deadline_after(time_budget)
     choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads, "target": target}
@@ -75,11 +80,18 @@ def tune(
         raise unknown_name("metric", metric, METRICS)
     if trials is not None and trials < 1:
         raise NextItemError(f"The number of trials must be 1 or more, not {trials}.")
+    if batch < 1:
+        raise NextItemError(f"The batch must be 1 or more trials, not {batch}.")
     if out is not None:
         check_writable(out, [os.fspath(each) for each in (log, space) if isinstance(each, str | os.PathLike)])
         if Path(out).suffix != ".toml":
             raise NextItemError(f"The settings are written as TOML, so end the name {out} in .toml.")
-    check_device(device)
+    if ray is None:
+        check_device(device)
+    else:
+        check_cluster(ray, device, plan.model)
+        if batch == 1:
+            say.say("Each trial waits for the one before it. Give --batch N to run N at once.")
 
     with limit_threads(threads):
         split = _split(log, plan, at, whole, reading or {}, say)
@@ -87,11 +99,13 @@ def tune(
         path = None if out is None else Path(out).with_suffix(".trials.json")
         journal = Journal(path, hashlib.sha256(identity.encode()).hexdigest()[:16])
         result = Tuning(plan.model, metric, fixed, plan.keep_reloads, plan.target, journal.trials)
-        search = _Search(plan, split, searched, start, Run(plan.seed, device, say, deadline), journal, result)
+        run, budget = Run(plan.seed, device, say, deadline), trials or (None if time_budget else _DEFAULT_TRIALS)
         try:
-            search.go(trials or (None if time_budget else _DEFAULT_TRIALS))
+            with nullcontext() if ray is None else cluster_at(ray, threads, device) as cluster:
+                Search(split, searched, start, run, journal, result, budget, batch, cluster).go()
         finally:
-            if out is not None and result.ranked:
+            # Until the defaults have been tried, the best so far may be worse than they are.
+            if out is not None and result.ranked and journal.trials[0].number == 1:
                 with atomic_path(out) as temporary:
                     temporary.write_text(result.to_toml(), "utf-8")
     if not result.ranked:
@@ -139,71 +153,3 @@ def _split(source: Any, plan: Plan, at: str | date | None, whole: bool, reading:
     # Given its validation log, a trial is spared learning that too. A model that trains on one makes its own.
     train = log if scorer_class(plan.model).learns_held_out else older
     return Split(train, newer, keep_reloads=plan.keep_reloads, target=target)
-
-
-class _Pruned(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class _Pruner(Progress):
-    proposal: Proposal
-    trial: Trial
-    run: Run
-
-    def validated(self, quality: float) -> None:
-        self.trial.curve.append(quality)
-        if self.trial.number > 1 and (self.run.seconds_left < 0 or self.proposal.is_hopeless(self.trial.curve)):
-            raise _Pruned
-
-
-@dataclass(frozen=True)
-class _Search:
-    plan: Plan
-    split: Split
-    space: Space
-    start: Layer
-    run: Run
-    journal: Journal
-    result: Tuning
-
-    def go(self, budget: int | None) -> None:
-        trials, say = self.journal.trials, self.run.progress.say
-        if trials:
-            say(f"Resuming after {len(trials):,} trials.")
-        while (budget is None or len(trials) < budget) and (not trials or self.run.seconds_left > 0):
-            proposal = Proposal(self.space, self.start, trials, self.plan.seed)
-            if not proposal.is_new:
-                say("The search space has no untried settings left.")
-                return
-            # It is saved as failed, so that a trial which kills the process does not do so again on resuming.
-            trials.append(trial := Trial(number=len(trials) + 1, settings=proposal.settings, state="failed"))
-            trial.error = _KILLED
-            self.journal.save()
-            try:
-                self._try(trial, proposal)
-            except KeyboardInterrupt:
-                trials.pop()
-                raise
-            finally:
-                self.journal.save()
-            outcome = f"{trial.state}. {trial.error or ''}".strip()
-            if trial.validation is not None:
-                best = self.result.best.validation
-                outcome = f"validation {self.result.metric.upper()} {trial.validation:.2%}, best {best:.2%}"
-            say(f"[{trial.number}{f'/{budget}' if budget else ''}] {trial.seconds:,.1f} s: {outcome}")
-
-    def _try(self, trial: Trial, proposal: Proposal) -> None:
-        began, run = time.monotonic(), Run(self.run.seed, self.run.device, _Pruner(proposal, trial, self.run))
-        try:
-            config = self.plan.config.parse(self.result.fixed, trial.settings)
-            model = follow_plan(replace(self.plan, config=config), self.split.train, run, self.split.test)
-            if model.training.validation is None:
-                raise NextItemError("No held-out case could be scored. Give a longer log.")
-            trial.validation = model.training.validation["metrics"][self.plan.model][self.result.metric]
-            trial.state, trial.error = "complete", None
-        except _Pruned:
-            trial.state, trial.error = "pruned", None
-        except Exception as error:
-            trial.error = reason_of(error)
-        trial.seconds = round(time.monotonic() - began, 2)

@@ -40,6 +40,7 @@ class Machine:
     device: str = "auto"
     jobs: int = 1  # processes at once; 0 stays in the caller's
     threads: int | None = None  # for each
+    ray: str | None = None  # the address of a cluster that takes the place of those processes
 
 
 def attempt(job: Job, runs: Runs, machine: Machine) -> None:

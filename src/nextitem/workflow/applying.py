@@ -1,7 +1,10 @@
 """Using a trained model on a whole log."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,19 +76,52 @@ def _doubts(model: Recommender, log: Log, result: Evaluation) -> list[str]:
 
 
 def recommend_sessions(
-    model: Recommender, log: Any, k: int = 20, *, exclude_seen: bool = False, threads: int | None = None, **rules: Any
+    model: Recommender,
+    log: Any,
+    k: int = 20,
+    *,
+    exclude_seen: bool = False,
+    threads: int | None = None,
+    ray: str | None = None,
+    **rules: Any,
 ) -> pa.Table:
-    """The best `k` items after each session's last event, as an Arrow table: session_id, item_id, score, rank."""
-    with limit_threads(threads):
-        return model.recommend_batches(read(log, like=model.layout), k, exclude_seen, **rules).read_all()
+    """The best `k` items after each session's last event, as an Arrow table: session_id, item_id, score, rank.
+
+    `ray` is the address of a Ray cluster to do the work, or "local". `threads` is then for each of its workers.
+    """
+    with limit_threads(threads), _ranking(model, ray, threads) as rank:
+        log = read(log, like=model.layout)
+        return model.recommend_batches(log, k, exclude_seen, ranked_by=rank, **rules).read_all()
 
 
 def write_recommendations(
-    model: Recommender, log: Any, path: str | os.PathLike[str], k: int = 20, *, exclude_seen: bool = False, **rules: Any
+    model: Recommender,
+    log: Any,
+    path: str | os.PathLike[str],
+    k: int = 20,
+    *,
+    exclude_seen: bool = False,
+    threads: int | None = None,
+    ray: str | None = None,
+    **rules: Any,
 ) -> Written:
     """`recommend_sessions` into a CSV or Parquet file, in flat memory."""
     check_table_path(path)
-    log = read(log, like=model.layout)
-    rows = write_table(model.recommend_batches(log, k, exclude_seen, **rules), path)
+    with limit_threads(threads), _ranking(model, ray, threads) as rank:
+        log = read(log, like=model.layout)
+        rows = write_table(model.recommend_batches(log, k, exclude_seen, ranked_by=rank, **rules), path)
     unknown = int((model.ids.items.encode(log.ids.items.ids) == UNKNOWN).sum())
     return Written(os.fspath(path), rows, len(log.sessions), unknown)
+
+
+@contextmanager
+def _ranking(model: Recommender, ray: str | None, threads: int | None) -> Iterator[Callable[..., Any]]:
+    if ray is None:
+        yield model.ranker.rank_in_batches
+        return
+    from nextitem.workflow.cluster import check_cluster, cluster_at
+    from nextitem.workflow.scattering import rank_on
+
+    check_cluster(ray, model=model.training.model)
+    with cluster_at(ray, threads) as cluster:
+        yield partial(rank_on, cluster, model)
