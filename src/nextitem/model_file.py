@@ -15,7 +15,7 @@ from nextitem.core.errors import NextItemError
 from nextitem.core.files import atomic_path
 from nextitem.core.scorer import State
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which adds an optional index and two settings to 1, so files of that open as they are
 _FORMAT = "nextitem"
 _MAX_HEADER_BYTES = 100_000_000
 _KINDS = {"F": "f", "I": "i", "U": "u"}
@@ -48,7 +48,7 @@ def read_state(path: str | os.PathLike[str]) -> State:
             for name, entry in header.items()
         }
         end = max(entry["data_offsets"][1] for entry in header.values())
-        if end != len(body) or version != str(FORMAT_VERSION):
+        if end != len(body) or int(version) < 1:
             raise ValueError
         if _checksum(manifest, arrays) != checksum:
             raise _damaged(path, "its checksum does not match")

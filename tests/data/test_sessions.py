@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import nextitem
+from nextitem.core.ordering import stable_order
 from nextitem.core.threads import limit_threads
-from nextitem.data.ordering import stable_order
 from tests.data.views import items_of, letters_of, table
 
 START = 1_700_000_000

@@ -74,6 +74,22 @@ def demo(
 
 
 @app.command()
+def simulate(
+    out: Annotated[str, typer.Argument(metavar="FILE", help="The CSV or Parquet file to write.")],
+    sessions: Annotated[int, typer.Option(metavar="N", help="Each has about 5.2 events.")] = 20_000,
+    items: Annotated[int, typer.Option(metavar="N")] = 2_000,
+    users: Annotated[int | None, typer.Option(metavar="N", help="Default: one for every five sessions.")] = None,
+    days: Annotated[float, typer.Option(metavar="N")] = 28,
+    seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+) -> None:
+    """Write a simulated shop's log, of any size."""
+    from nextitem.data.simulator import simulated_batches
+
+    check_table_path(out)
+    tell([f"Wrote {write_table(simulated_batches(sessions, items, users, days, seed), out):,} events to {out}."])
+
+
+@app.command()
 @with_reading_options
 def inspect(log: LogArgument, as_json: Json = False, threads: Threads = None, *, reading: dict[str, str]) -> None:
     """Show how a log was understood, and what is odd about it."""
@@ -101,24 +117,31 @@ def train(
     *,
     reading: dict[str, str],
 ) -> None:
-    """Train a model on a log, and show its validation figures."""
+    """Train a model on a log, and show its validation figures.
+
+    If it is stopped, the same command goes on from MODEL.checkpoints. Under torchrun, the processes train together.
+    """
     check_writable(out, inputs=[log, config])
     with limit_threads(threads):
-        from nextitem.core.progress import TerminalProgress
-        from nextitem.core.scorer import Run
         from nextitem.workflow.forgetting import forgotten_in, without_sessions_of, without_users
         from nextitem.workflow.plan import make_plan
-        from nextitem.workflow.training import deadline_after, follow_plan
+        from nextitem.workflow.room import check_room
+        from nextitem.workflow.training import deadline_after, follow_plan, run_for
 
         deadline = deadline_after(time_budget)
         choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads, "target": target}
         plan = make_plan(config, choices, parse_assignments(assignments), log)
+        run = run_for(plan, device, True, deadline, f"{out}.checkpoints")
         events = without_sessions_of(whole := read_log(log, reading), forgotten_in(out))
         if left_out := len(whole.sessions) - len(events.sessions):
             tell([f"Left out {left_out:,} sessions of users whom {out} has forgotten."])
-        trained = follow_plan(plan, events, Run(plan.seed, device, TerminalProgress(), deadline))
+        check_room(plan, events, out)
+        trained = follow_plan(plan, events, run)
+        if not run.team.leads:
+            return
         trained = without_users(trained, forgotten_in(out))  # with any who were forgotten meanwhile
     trained.save(out)
+    run.checkpoints.clear()
     tell([*trained.training.warnings, f"Saved {out}."])
     show(trained.training, as_json)
 

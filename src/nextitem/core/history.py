@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nextitem.core.index import end_times
+from nextitem.core.ordering import stable_order
 from nextitem.core.ragged import offsets_of, spans
 from nextitem.core.sessions import Prefixes, Queries, Sessions
 from nextitem.core.vocabulary import UNKNOWN
@@ -66,7 +67,7 @@ class UserHistory:
         known = np.flatnonzero((sessions.users != UNKNOWN) & (sessions.lengths > 0))
         ends = np.sort(ended[known])
         keys = _keys(sessions.users[known], ends.searchsorted(ended[known]))
-        order = np.argsort(keys, kind="stable")
+        order = stable_order(keys)
         return cls(sessions.take(known[order]), rows[known[order]], ends, keys[order])
 
     def before(self, queries: Queries, training: bool = False) -> Past:

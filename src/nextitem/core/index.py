@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numba import njit
 
+from nextitem.core.capacity import Need
+from nextitem.core.ordering import counts_of, stable_order
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.ranking import Allowed, Ranking, select_sparse, tie_order
 from nextitem.core.sessions import Queries, Sessions
@@ -45,14 +47,14 @@ class SessionIndex(NamedTuple):
     @classmethod
     def of(cls, sessions: Sessions, item_count: int) -> "SessionIndex":
         ended = end_times(sessions)
-        rows = np.argsort(ended, kind="stable")
+        rows = stable_order(ended)
         ordered = Sessions(sessions.offsets, sessions.items, sessions.users).take(rows)
         backwards = Sessions(ordered.offsets[-1] - ordered.offsets[::-1], ordered.items[::-1], ordered.users[::-1])
         is_last = ~backwards.repeats()[::-1]
         sets = ordered.keep_events(is_last)
-        holders = row_of(sets.offsets)
-        by_item = np.argsort(sets.items, kind="stable")
-        bits = np.bitwise_or.reduceat(_sketch_bit.py_func(sets.items), sets.offsets[:-1])
+        holders = row_of(sets.offsets).astype(np.int32)
+        holders_by_item = holders[by_item := stable_order(sets.items)]
+        bits = np.bitwise_or.reduceat(_sketch_bit.py_func(np.arange(item_count))[sets.items], sets.offsets[:-1])
         index = cls(
             rows=rows.astype(np.int32),
             users=sets.users,
@@ -62,11 +64,15 @@ class SessionIndex(NamedTuple):
             offsets=sets.offsets,
             items=sets.items,
             positions=(np.flatnonzero(is_last) - ordered.offsets[holders]).astype(np.int32),
-            item_offsets=offsets_of(np.bincount(sets.items, minlength=item_count)),
-            holders=holders[by_item].astype(np.int32),
-            places=(by_item - sets.offsets[holders[by_item]]).astype(np.int32),
+            item_offsets=offsets_of(counts_of(sets.items, item_count)),
+            holders=holders_by_item,
+            places=(by_item - sets.offsets[holders_by_item]).astype(np.int32),
         )
         return cls.from_arrays(index.to_arrays())
+
+    @staticmethod
+    def need(events: int) -> Need:
+        return Need(memory=60 * events, file=16 * events)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self._asdict()

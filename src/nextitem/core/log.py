@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from nextitem.core import mapped
 from nextitem.core.catalogue import Catalogue, Listing
-from nextitem.core.ragged import row_of
+from nextitem.core.ordering import in_order_of_appearance
+from nextitem.core.ragged import row_blocks, row_of
 from nextitem.core.sessions import Sessions
 from nextitem.core.tables import html_table
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary
@@ -103,19 +105,22 @@ class Log:
         """A log of the events where `kept` is true, which knows only their ids."""
         sessions = self.sessions.keep_events(kept)
         rows = np.flatnonzero(sessions.lengths)
-        return self._compacted(sessions.take(rows), self.session_ids[rows])
+        offsets = sessions.offsets[np.append(rows, len(sessions))]
+        return self._compacted(replace(sessions, offsets=offsets, users=sessions.users[rows]), self.session_ids[rows])
 
     def fingerprints(self) -> np.ndarray:
         """[sessions] uint64 hashes of each session's id and item ids, equal for the same session in any log."""
-        offsets = self.sessions.offsets
-        rows = row_of(offsets)
-        places = (np.arange(len(rows)) - offsets[rows]).astype(np.uint64)
-        events = _mix(_hash_texts(self.ids.items.ids)[self.sessions.items] + places)
-        return _mix(np.add.reduceat(events, offsets[:-1]) + _hash_texts(self.session_ids.tolist()))
+        items, parts = _hash_texts(self.ids.items.ids), []
+        for rows in row_blocks(self.sessions.offsets):
+            run = self.sessions.run(rows)
+            places = (np.arange(len(run.items)) - run.offsets[row_of(run.offsets)]).astype(np.uint64)
+            events = np.add.reduceat(_mix(items[run.items] + places), run.offsets[:-1])
+            parts.append(_mix(events + _hash_texts(self.session_ids[rows].tolist())))
+        return np.concatenate(parts)
 
     def _compacted(self, sessions: Sessions, session_ids: np.ndarray) -> Self:
         columns = (sessions.items, sessions.users, sessions.event_types)
-        used = [_in_order_of_appearance(column, len(ids)) for column, ids in zip(columns, self.ids, strict=True)]
+        used = [np.empty(0, int) if column is None else in_order_of_appearance(column) for column in columns]
         ids = Ids(*(Vocabulary(vocabulary.decode(kept)) for vocabulary, kept in zip(self.ids, used, strict=True)))
         sessions = replace(self, sessions=sessions).sessions_in(ids)
         return replace(self, sessions=sessions, ids=ids, session_ids=session_ids).with_listing(self.listing)
@@ -123,21 +128,14 @@ class Log:
 
 def _renumbered(sessions: Sessions, items: np.ndarray, users: np.ndarray, event_types: np.ndarray) -> Sessions:
     def lookup(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return np.append(table, np.int32(UNKNOWN))[indices]  # UNKNOWN is −1, so it finds itself at the end
+        if len(table) and (table == np.arange(len(table))).all():
+            return indices
+        return mapped.take(np.append(table, np.int32(UNKNOWN)), indices)  # UNKNOWN is −1, and finds itself at the end
 
     types = None if sessions.event_types is None else lookup(event_types, sessions.event_types)
     return replace(
         sessions, items=lookup(items, sessions.items), users=lookup(users, sessions.users), event_types=types
     )
-
-
-def _in_order_of_appearance(indices: np.ndarray | None, size: int) -> np.ndarray:
-    if indices is None:
-        return np.empty(0, np.int64)
-    first = np.full(size + 1, len(indices))  # the extra entry takes UNKNOWN
-    np.minimum.at(first, indices, np.arange(len(indices)))
-    used = np.flatnonzero(first[:-1] < len(indices))
-    return used[np.argsort(first[used])]
 
 
 def _hash_texts(texts: list[str]) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from nextitem.core import mapped
 from nextitem.core.log import Log
 from nextitem.core.scorer import State
 from nextitem.core.sessions import Sessions
@@ -26,7 +27,10 @@ def marks_of(ids: Iterable[str]) -> np.ndarray:
 
 def owners_of(log: Log) -> np.ndarray:
     """[sessions] int64: an even hash of the log's own session id, or an odd one of the person, where it has none."""
-    names = log.session_ids.tolist()
+    return mapped.computed(len(log.session_ids), lambda block: _owners(log.session_ids[block].tolist()))
+
+
+def _owners(names: list[str]) -> np.ndarray:
     people = [_MADE_UP.sub("", name) if "@" in name else name for name in names]
     cut_out = np.array([len(person) < len(name) for person, name in zip(people, names, strict=True)], np.int64)
     return marks_of(people) << 1 | cut_out

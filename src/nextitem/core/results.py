@@ -111,13 +111,13 @@ class Training:
 
     def __repr__(self) -> str:
         lines = self._facts()
-        if self.validation:
+        if checked := self.validation:
             lines += [
                 "",
                 f"Validation, on {self.validation['cases']:,} held-out cases:",
                 text_table(*self._figures("model"), "<>>>>"),
                 "",
-                describe_gaps(self.validation["unknown_targets"], self.validation["fallback"]),
+                describe_gaps(checked["unknown_targets"], checked["fallback"], checked.get("approximate", False)),
             ]
         return "\n".join(lines)
 
@@ -142,7 +142,7 @@ class Training:
         return lines
 
 
-def describe_gaps(unknown_targets: float, fallback: float) -> str:
+def describe_gaps(unknown_targets: float, fallback: float, approximate: bool = False) -> str:
     return (
         f"Targets that training never saw: {unknown_targets:.1%}. Answered by the popularity fallback: {fallback:.1%}."
-    )
+    ) + approximate * "\nThe ranking is approximate: its candidates come from an index of the catalogue, as in serving."

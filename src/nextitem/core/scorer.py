@@ -11,12 +11,18 @@ import numpy as np
 from pydantic import Field
 
 from nextitem.core.aim import aimed_at, first_appearances, leaning, weight_of
+from nextitem.core.capacity import Need
 from nextitem.core.catalogue import Catalogue
+from nextitem.core.checkpoints import Checkpoints
+from nextitem.core.history import UserHistory
+from nextitem.core.ordering import counts_of
 from nextitem.core.progress import Progress
 from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.results import Explanation
 from nextitem.core.sessions import Cases, Queries, Sessions
 from nextitem.core.settings import Settings
+from nextitem.core.team import Team
+from nextitem.core.trends import trends_of
 
 _Fitted = TypeVar("_Fitted")
 
@@ -45,9 +51,23 @@ class TrainingData:
     catalogue: Catalogue = field(default_factory=Catalogue)  # rows past `sizes.items` are items that have no events
     target: int | None = None  # the event type to aim at; see core/aim.py
 
+    def newest(self, events: int) -> "TrainingData":
+        """With only the newest sessions, as many as have that many `events`. Nothing is copied."""
+        offsets, count = self.sessions.offsets, len(self.sessions)
+        first = min(int(offsets.searchsorted(offsets[-1] - events)), count - 1)
+        return self if first <= 0 else replace(self, sessions=self.sessions.run(slice(first, count)))
+
     @cached_property
     def item_counts(self) -> np.ndarray:
-        return np.bincount(self.sessions.items, minlength=self.sizes.items)
+        return counts_of(self.sessions.items, self.sizes.items)
+
+    @cached_property
+    def history(self) -> UserHistory:
+        return UserHistory.of(self.sessions)
+
+    @cached_property
+    def trends(self) -> np.ndarray:
+        return trends_of(self.sessions, self.item_counts)
 
     @cached_property
     def cases(self) -> Cases:
@@ -88,6 +108,8 @@ class Run:
     progress: Progress = field(default_factory=Progress)
     deadline: float | None = None  # on the clock of `time.monotonic`
     fitted: dict[Any, Any] | None = None  # the networks that runs on one log and seed share, so as to fit each once
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    team: Team = field(default_factory=Team)
 
     def once(self, key: Any, fit: Callable[[], _Fitted]) -> _Fitted:
         if self.fitted is None:
@@ -136,6 +158,11 @@ class Scorer(ABC):
     @abstractmethod
     def fit(cls, data: TrainingData, config: Any, run: Run) -> Self: ...
 
+    @classmethod
+    def need(cls, config: Any, sizes: Sizes, events: int) -> Need:
+        """What fitting so many events takes, by which a job that cannot fit is refused before it starts."""
+        return Need()
+
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
         """A scorer for `data`, whose first `known_sessions` this one has learned. The vocabularies may have grown."""
         return self.fit(data, self.config, run)
@@ -147,6 +174,11 @@ class Scorer(ABC):
     @property
     def offers_new_items(self) -> bool:
         """Whether its items go on past `sizes.items`, to the end of the catalogue that it last learned."""
+        return False
+
+    @property
+    def approximate(self) -> bool:
+        """Whether `top_k` takes its candidates from an index that can miss some of the best."""
         return False
 
     @property

@@ -1,13 +1,15 @@
 """Sessions as flat arrays, and prefixes as positions in them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
+from nextitem.core import mapped
+from nextitem.core.ordering import changes, stable_order
+from nextitem.core.ragged import lengths_of, offsets_of, row_blocks, row_of, spans
 from nextitem.core.vocabulary import UNKNOWN
 
 MICROSECONDS_A_DAY = 86_400_000_000
@@ -38,9 +40,20 @@ class Sessions:
         offsets, positions = spans(self.offsets[rows], self.offsets[rows + 1])
         return Sessions(offsets, users=self.users[rows], **self._events_at(positions))
 
+    def run(self, rows: slice) -> "Sessions":
+        """Consecutive sessions, as a view."""
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        events = {name: column[offsets[0] : offsets[-1]] for name, column in self._events().items()}
+        return Sessions(offsets - offsets[0], users=self.users[rows], **events)
+
+    def runs(self) -> Iterator["Sessions"]:
+        """All sessions, in runs that are short enough to make temporary arrays from."""
+        return map(self.run, row_blocks(self.offsets))
+
     def keep_events(self, kept: np.ndarray) -> "Sessions":
         """The same sessions with only the events where `kept` is true. Some may be left empty."""
-        return Sessions(offsets_of(kept)[self.offsets], users=self.users, **self._events_at(kept))
+        dropped = mapped.joined(block.start + np.flatnonzero(~kept[block]) for block in mapped.blocks(len(kept)))
+        return Sessions(self.offsets - dropped.searchsorted(self.offsets), users=self.users, **self._events_at(kept))
 
     def reloads(self) -> np.ndarray:
         """[events] whether each event is on the same item as the one before it in its session."""
@@ -51,9 +64,12 @@ class Sessions:
 
     def repeats(self) -> np.ndarray:
         """[events] whether each event's item occurred earlier in its session."""
-        keys = row_of(self.offsets) * (int(self.items.max(initial=0)) + 1) + self.items
-        repeated = np.ones(len(keys), bool)
-        repeated[np.unique(keys, return_index=True)[1]] = False
+        return np.concatenate([run._repeats() for run in self.runs()])
+
+    def _repeats(self) -> np.ndarray:
+        keys = row_of(self.offsets) * (int(self.items.max(initial=0)) + 2) + self.items
+        order, repeated = stable_order(keys), np.empty(len(keys), bool)
+        repeated[order] = ~changes(keys[order])
         return repeated
 
     def target_positions(self, keep_reloads: bool) -> np.ndarray:
@@ -86,12 +102,12 @@ class Sessions:
         offsets = offsets_of(np.concatenate([lengths_of(part.offsets) for part in parts]))
         return Sessions(offsets, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
+    def _events(self) -> dict[str, Any]:
+        columns = {"items": self.items, "times": self.times, "event_types": self.event_types}
+        return {name: column for name, column in columns.items() if column is not None}
+
     def _events_at(self, positions: np.ndarray) -> dict[str, Any]:
-        return {
-            "items": self.items[positions],
-            "times": None if self.times is None else self.times[positions],
-            "event_types": None if self.event_types is None else self.event_types[positions],
-        }
+        return {name: mapped.take(column, positions) for name, column in self._events().items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextitem.core.scorer import TrainingData
+from nextitem.core.sessions import Sessions
 
 _HALF_LIVES = (np.inf, 0.3, 0.1, 0.03, 0.01)  # as shares of the log's events, so that logs without times have them too
 _PRIOR_EVENTS = 5
@@ -10,12 +10,11 @@ TRENDS = len(_HALF_LIVES) + 2
 RECENT = 3  # the column that best stands for "popular lately"
 
 
-def trends_of(data: TrainingData) -> np.ndarray:
+def trends_of(sessions: Sessions, item_counts: np.ndarray) -> np.ndarray:
     """[items, TRENDS] float32: ln of faded counts, then the shares of events that were repeats and reloads."""
-    sessions, size = data.sessions, data.sizes.items
-    age = np.linspace(1, 0, len(sessions.items))
-    columns = [np.log(0.3 + np.bincount(sessions.items, 0.5 ** (age / life), size)) / 2 for life in _HALF_LIVES]
+    size, age = len(item_counts), np.linspace(1, 0, len(sessions.items))
+    columns = [np.log(0.3 + np.bincount(sessions.items, np.exp2(age / -life), size)) / 2 for life in _HALF_LIVES]
     for again in (sessions.repeats(), sessions.reloads()):
         smoothed = np.bincount(sessions.items, again, size) + _PRIOR_EVENTS * again.mean()
-        columns.append(4 * smoothed / (data.item_counts + _PRIOR_EVENTS))
+        columns.append(4 * smoothed / (item_counts + _PRIOR_EVENTS))
     return np.stack(columns, 1).astype(np.float32)

@@ -6,9 +6,12 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from nextitem.core import mapped
+from nextitem.core.capacity import Need
+from nextitem.core.ordering import stable_order
 from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
 from nextitem.core.ranking import tie_order
-from nextitem.core.scorer import ModelConfig, Run, State, TrainingData
+from nextitem.core.scorer import ModelConfig, Run, Sizes, State, TrainingData
 from nextitem.core.sessions import Queries
 from nextitem.core.space import Space, Span
 from nextitem.counting.sparse import Sheet, SparseScorer, Votes, steps_back, write_votes
@@ -46,18 +49,26 @@ class Covisit(SparseScorer):
     def fit(cls, data: TrainingData, config: CovisitConfig, run: Run) -> Self:
         # Rows of C are counted and cut a block at a time, so the pairs of the whole log are never held at once.
         sessions = data.sessions
-        by_item = np.argsort(sessions.items, kind="stable")
-        reach = np.minimum(steps_back(sessions.offsets) - 1, config.window)[by_item]
-        first_event = offsets_of(data.item_counts)
-        block_of = offsets_of(reach)[first_event[:-1]] // _PAIRS_A_BLOCK
-        blocks = []
+        reach = mapped.joined(
+            np.minimum(steps_back(run.offsets) - 1, config.window).astype(np.int16) for run in sessions.runs()
+        )
+        pairs = np.zeros(data.sizes.items, np.int64)
+        for block in mapped.blocks(len(reach)):
+            np.add.at(pairs, sessions.items[block], reach[block].astype(np.int64))
+        by_item, first_event = stable_order(sessions.items), offsets_of(data.item_counts)
+        block_of, blocks = offsets_of(pairs)[:-1] // _PAIRS_A_BLOCK, []
         for rows in np.split(np.arange(data.sizes.items), np.flatnonzero(np.diff(block_of)) + 1):
             events = first_event[rows[0] : rows[-1] + 2]
-            chosen = slice(events[0], events[-1])
-            counts = _count(data, by_item[chosen], reach[chosen], events - events[0])
+            chosen = by_item[events[0] : events[-1]]
+            counts = _count(data, chosen, reach[chosen], events - events[0])
             blocks.append(_strongest(*counts, config.followers))
         lengths, followers, strengths = map(np.concatenate, zip(*blocks, strict=True))
         return cls(config, offsets_of(lengths), followers, strengths)
+
+    @classmethod
+    def need(cls, config: CovisitConfig, sizes: Sizes, events: int) -> Need:
+        kept = 8 * min(events, sizes.items * config.followers) // 2
+        return Need(memory=2 * kept, file=kept)
 
     def _answer(self, queries: Queries, sheet: Sheet) -> None:
         ends = queries.offsets[1:]
@@ -95,7 +106,8 @@ def _strongest(
     """The lengths, followers and strengths of rows cut to their `count` best entries."""
     # The bits of a positive float sort as it does, so one integer key orders both rows and strengths.
     keys = (row_of(offsets) << 32) - strengths.view(np.int32)
-    order = np.lexsort((tie_order.py_func(followers), keys))  # type: ignore[arg-type]
+    order = stable_order(tie_order.py_func(followers))  # type: ignore[arg-type]
+    order = order[stable_order(keys[order])]
     lengths = np.minimum(lengths_of(offsets), count)
     kept = order[spans(offsets[:-1], offsets[:-1] + lengths)[1]]
     return lengths, followers[kept], strengths[kept]

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from nextitem.core.capacity import Need
 from nextitem.core.index import Measure, SessionIndex, read_only
-from nextitem.core.scorer import Run, State, TrainingData
+from nextitem.core.scorer import Run, Sizes, State, TrainingData
 from nextitem.core.sessions import Queries
 from nextitem.core.space import Space
 from nextitem.counting.neighbours import Asked, NeighboursConfig, Voting, write_neighbours
@@ -37,6 +38,10 @@ class SKNN(SparseScorer):
     @classmethod
     def fit(cls, data: TrainingData, config: SKNNConfig, run: Run) -> Self:
         return cls(config, SessionIndex.of(data.sessions, data.sizes.items))
+
+    @classmethod
+    def need(cls, config: SKNNConfig, sizes: Sizes, events: int) -> Need:
+        return SessionIndex.need(events)
 
     def _answer(self, queries: Queries, sheet: Sheet) -> None:
         config = self.config

@@ -34,7 +34,7 @@ class UserPop(SparseScorer):
 
     @classmethod
     def fit(cls, data: TrainingData, config: UserPopConfig, run: Run) -> Self:
-        return cls(config, UserHistory.of(data.sessions))
+        return cls(config, data.history)
 
     def _answer(self, queries: Queries, sheet: Sheet) -> None:
         offsets, items = self.history.before(queries).latest_items(self.config.history_length)

@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from nextitem.core.capacity import Need
 from nextitem.core.history import Past, UserHistory
 from nextitem.core.index import SessionIndex, read_only
 from nextitem.core.ragged import row_of
-from nextitem.core.scorer import Run, State, TrainingData
+from nextitem.core.scorer import Run, Sizes, State, TrainingData
 from nextitem.core.sessions import MICROSECONDS_A_DAY, Queries
 from nextitem.core.space import Space, Span
 from nextitem.counting.neighbours import Asked, NeighboursConfig, Voting, write_neighbours
@@ -81,7 +82,7 @@ class VSTAN(SparseScorer):
             config,
             SessionIndex.of(data.sessions, data.sizes.items),
             read_only((1 + config.idf_weight * idf).astype(np.float32)),
-            UserHistory.of(data.sessions) if config.extend_to or config.remind.on else None,
+            data.history if config.extend_to or config.remind.on else None,
         )
 
     @cached_property
@@ -101,6 +102,10 @@ class VSTAN(SparseScorer):
             match_rate=1 / config.match_decay,
             own_boost=config.own_boost,
         )
+
+    @classmethod
+    def need(cls, config: VSTANConfig, sizes: Sizes, events: int) -> Need:
+        return SessionIndex.need(events)
 
     def _answer(self, queries: Queries, sheet: Sheet) -> None:
         asked = Asked.of(queries, self.index)

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from nextitem.core import mapped
 from nextitem.core.catalogue import Catalogue, Listing
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
+from nextitem.core.ordering import by_first_appearance, changes
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary
 from nextitem.data import names
 from nextitem.data.columns import attribute_columns, listing
 from nextitem.data.events import check_malformed, scan
 from nextitem.data.options import ReadOptions
-from nextitem.data.ordering import by_first_appearance, changes
 from nextitem.data.sources import open_table
 from nextitem.data.sources.table import Table
 from nextitem.data.texts import Texts
@@ -24,7 +25,7 @@ _ENOUGH_REPEATS = 50
 
 def with_own_attributes(log: Log, rows: np.ndarray, attributes: dict[str, Texts]) -> Log:
     """The log with a catalogue made from its own columns. `rows` holds each event's place in them."""
-    items = np.empty(len(rows), np.int32)
+    items = mapped.empty(len(rows), np.int32)
     items[rows] = log.sessions.items
     return replace(log, catalogue=most_frequent(items, len(log.ids.items), attributes))
 
@@ -70,12 +71,9 @@ def most_frequent(items: np.ndarray, item_count: int, attributes: dict[str, Text
     """Each item's most frequent value of each attribute. Of equally frequent ones, the first in the alphabet wins."""
     owners, spellings = {}, {}
     for name, texts in attributes.items():
-        present = (texts.codes != UNKNOWN) & (items != UNKNOWN)
-        if not present.any():
+        item_of, value_of, counts = _pair_counts(items, texts)
+        if not len(counts):
             continue
-        width = len(texts.values)
-        pairs, counts = np.unique(items[present].astype(np.int64) * width + texts.codes[present], return_counts=True)
-        item_of, value_of = np.divmod(pairs, width)
         order = np.lexsort((texts.alphabetical()[value_of], -counts, item_of))
         best = order[changes(item_of[order])]
         # The title of a review, say, is the event's and not the item's: it differs from row to row.
@@ -89,6 +87,17 @@ def most_frequent(items: np.ndarray, item_count: int, attributes: dict[str, Text
         column[owners[name]] = values
         columns[name] = column.tolist()
     return Catalogue(columns)
+
+
+def _pair_counts(items: np.ndarray, texts: Texts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct pairs of an item and a value, in order, and how many rows have each."""
+    width = max(len(texts.values), 1)
+    pairs = mapped.computed(len(items), lambda block: items[block].astype(np.int64) * width + texts.codes[block])
+    if not (present := (texts.codes != UNKNOWN) & (items != UNKNOWN)).all():
+        pairs = mapped.take(pairs, present)
+    pairs.sort()
+    firsts = np.flatnonzero(changes(pairs))
+    return *np.divmod(pairs[firsts], width), np.diff(firsts, append=len(pairs))
 
 
 def _id_column(table: Table, item_col: str) -> str:

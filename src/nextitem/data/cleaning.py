@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nextitem.core.log import Log
+from nextitem.core.ordering import stable_order
 from nextitem.core.ragged import row_of, spans
 from nextitem.core.sessions import Sessions
 from nextitem.data.options import ReadOptions
-from nextitem.data.ordering import stable_order
 
 # In a log of clicks, a few events in one second are quick clicks, and the file has their true order.
 _SURELY_A_BASKET = 5

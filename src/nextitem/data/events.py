@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
+from nextitem.core import mapped
 from nextitem.core.errors import NextItemError
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.data import names, times
 from nextitem.data.columns import Columns
 from nextitem.data.options import ReadOptions
 from nextitem.data.sources.table import Malformed, Table
-from nextitem.data.texts import Texts, encode, merge, to_numpy
+from nextitem.data.texts import Column, Texts, to_numpy
 from nextitem.data.workers import workers
 
 _BATCH_ROWS = 1 << 17
@@ -69,8 +69,8 @@ def load_events(
     if events.dropped.get("no item", 0) > rows / 2:
         events.messages.append(f"Most rows have nothing in {columns['item']!r}. Is --item-col another column?")
     if not kept.all():
-        events.texts = {name: Texts(column.codes[kept], column.values) for name, column in texts.items()}
-        events.times = None if events.times is None else events.times[kept]
+        events.texts = {name: Texts(mapped.take(column.codes, kept), column.values) for name, column in texts.items()}
+        events.times = None if events.times is None else mapped.take(events.times, kept)
     return events
 
 
@@ -79,17 +79,20 @@ def scan(
 ) -> tuple[dict[str, Texts], dict[str, np.ndarray]]:
     """The values of these SQL expressions in every row. `numbers` must never be NULL."""
     selected = ", ".join(f"{sql} AS value{place}" for place, sql in enumerate([*texts.values(), *numbers.values()]))
-    encoded: dict[str, list[Future[pa.DictionaryArray]]] = {name: [] for name in texts}
-    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int8)] for name in numbers}
+    columns, spools = {name: Column() for name in texts}, {name: mapped.Spool() for name in numbers}
+    adding: dict[str, Future[None]] = {}
     with workers() as start:
         for batch in table.work.connection.sql(f"SELECT {selected} FROM ({table.query})").to_arrow_reader(_BATCH_ROWS):
-            for batches, column in zip(encoded.values(), batch.columns, strict=False):
-                wait(batches[-2:-1])  # so that unencoded text does not pile up
-                batches.append(start(encode, column))
-            for arrays, column in zip(parts.values(), batch.columns[len(texts) :], strict=True):
-                arrays.append(to_numpy(column).copy())  # a view would keep the whole batch alive
-        merged = {name: start(merge, [job.result() for job in encoded.pop(name)], name == "item") for name in texts}
-        joined = {name: np.concatenate(parts.pop(name)) for name in numbers}
+            for name, values in zip(texts, batch.columns, strict=False):
+                if name in adding:  # which keeps the order, and unencoded text from piling up
+                    adding[name].result()
+                adding[name] = start(columns[name].add, values)
+            for spool, values in zip(spools.values(), batch.columns[len(texts) :], strict=True):
+                spool.add(to_numpy(values).copy())  # a view would keep the whole batch alive
+        for job in adding.values():
+            job.result()
+        merged = {name: start(column.texts, name == "item") for name, column in columns.items()}
+        joined = {name: spool.whole() for name, spool in spools.items()}
         return {name: job.result() for name, job in merged.items()}, joined
 
 

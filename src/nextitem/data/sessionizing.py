@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.log import Ids, Log
+from nextitem.core.mapped import blocks, computed, take
+from nextitem.core.ordering import by_first_appearance, changes, stable_order
 from nextitem.core.ragged import spans
 from nextitem.core.sessions import Sessions
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary
 from nextitem.data.events import Events
-from nextitem.data.ordering import by_first_appearance, changes, stable_order
 from nextitem.data.texts import Texts
 from nextitem.data.workers import workers
 
@@ -41,7 +42,7 @@ def sessionize(events: Events, gap: int) -> Sessionized:
         types, type_ids = None, Vocabulary()
         if "event" in events.texts:
             types, type_ids = _renumbered(events.texts["event"].folded(), rows)
-        times = None if times is None else times[rows]
+        times = None if times is None else take(times, rows)
     (items, item_ids), (users, user_ids) = item_job.result(), user_job.result()
     sessions = Sessions(offsets, items, users, times, types if type_ids else None)
     return Sessionized(Log(sessions, Ids(item_ids, user_ids, type_ids), id_job.result()), rows, newest_first)
@@ -50,9 +51,9 @@ def sessionize(events: Events, gap: int) -> Sessionized:
 def _users(people: list[Texts], rows: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, Vocabulary]:
     users = np.full(len(offsets) - 1, UNKNOWN, np.int32)
     for person in people:  # a user who has logged in takes the visitor's place
-        known = np.maximum.reduceat(person.codes[rows], offsets[:-1])
+        known = np.maximum.reduceat(take(person.codes, rows), offsets[:-1])
         users = np.where(known == UNKNOWN, users, known)
-    return _renumbered(Texts(users, people[0].values), slice(None)) if people else (users, Vocabulary())
+    return _renumbered(Texts(users, people[0].values), np.arange(len(users))) if people else (users, Vocabulary())
 
 
 def _people(events: Events) -> list[Texts]:
@@ -69,33 +70,37 @@ def _anyone(people: list[Texts], rows: np.ndarray | slice) -> np.ndarray:
 def _grouped(own: Texts | None, people: list[Texts], times: np.ndarray | None, gap: int) -> tuple[_Groups, bool]:
     all_named = own is not None and own.codes.min() != UNKNOWN
     if own is None:
-        keys = _anyone(people, slice(None))
+        keys = computed(len(people[0].codes), lambda block: _anyone(people, block))
     elif all_named:
         keys = own.codes
     else:
-        keys = np.where(own.codes == UNKNOWN, _anyone(people, slice(None)) + len(own.values), own.codes)
+        codes, named = own.codes, len(own.values)
+        keys = computed(len(codes), lambda at: np.where(codes[at] == UNKNOWN, _anyone(people, at) + named, codes[at]))
     groups, newest_first = _in_time_order(keys, times)
     for person in people[own is None :]:
         groups = _parted_by(groups, person.codes)
     if times is not None and not all_named:
-        pauses = np.diff(times[groups.rows]) > gap
-        groups.starts[1:] |= pauses if own is None else pauses & (own.codes[groups.rows[1:]] == UNKNOWN)
+        earlier, later = groups.rows[:-1], groups.rows[1:]
+        pauses = computed(len(later), lambda block: times[later[block]] - times[earlier[block]] > gap)
+        groups.starts[1:] |= pauses if own is None else pauses & take(own.codes == UNKNOWN, later)
     return groups, newest_first
 
 
 def _in_time_order(keys: np.ndarray, times: np.ndarray | None) -> tuple[_Groups, bool]:
     rows = stable_order(keys)
-    starts = changes(keys[rows])
+    starts = changes(take(keys, rows))
     if times is None or not (times[1:] < times[:-1]).any():
         return _Groups(rows, starts), False
-    forward, backward = _steps(times[rows], ~starts[1:])
+    forward, backward = _steps(take(times, rows), ~starts[1:])
     in_order = not backward
     if not forward + backward:  # no session has two times, so only the file as a whole can show its direction
         forward, backward = _steps(times, True)
     newest_first = backward > 9 * forward
     if newest_first or not in_order:
-        rows = len(times) - 1 - stable_order(times[::-1]) if newest_first else stable_order(times)
-        rows = rows[stable_order(keys[rows])]
+        rows = stable_order(times[::-1] if newest_first else times)
+        if newest_first:
+            np.subtract(len(times) - 1, rows, out=rows)
+        rows = take(rows, stable_order(take(keys, rows)))
     return _Groups(rows, starts), newest_first
 
 
@@ -107,7 +112,7 @@ def _steps(times: np.ndarray, counted: np.ndarray | bool) -> tuple[int, int]:
 
 def _parted_by(groups: _Groups, owners: np.ndarray) -> _Groups:
     """Parts the groups that several people share. An anonymous event goes to whoever logs in next, or did so last."""
-    owner = owners[groups.rows]
+    owner = take(owners, groups.rows)
     firsts = np.flatnonzero(groups.starts)
     # Seen as unsigned, UNKNOWN is the largest number, so neither of these finds it beside a real owner.
     shared = np.maximum.reduceat(owner, firsts) != np.minimum.reduceat(owner.view(np.uint32), firsts).view(np.int32)
@@ -134,16 +139,23 @@ def _by_start(groups: _Groups, times: np.ndarray | None, newest_first: bool) -> 
     if (order[1:] > order[:-1]).all():
         return bounds, groups.rows
     offsets, positions = spans(bounds[:-1][order], bounds[1:][order])
-    return offsets, groups.rows[positions]
+    return offsets, take(groups.rows, positions)
 
 
-def _renumbered(texts: Texts, rows: np.ndarray | slice) -> tuple[np.ndarray, Vocabulary]:
-    renumbered, old = by_first_appearance(texts.codes[rows])
+def _renumbered(texts: Texts, rows: np.ndarray) -> tuple[np.ndarray, Vocabulary]:
+    renumbered, old = by_first_appearance(take(texts.codes, rows))
     return renumbered, Vocabulary(texts.decode(old))
 
 
 def _session_ids(own: Texts | None, people: list[Texts], times: np.ndarray | None, firsts: np.ndarray) -> np.ndarray:
     """The log's own ids, or else `u42@2026-01-05T09:30:00`, which any log that holds that first event agrees on."""
+    ids = np.empty(len(firsts), object)
+    for block in blocks(len(firsts)):
+        ids[block] = _names(own, people, times, firsts[block])
+    return ids
+
+
+def _names(own: Texts | None, people: list[Texts], times: np.ndarray | None, firsts: np.ndarray) -> np.ndarray:
     unnamed = np.ones(len(firsts), bool) if own is None else own.codes[firsts] == UNKNOWN
     ids = np.empty(len(firsts), object)
     if own is not None:

@@ -1,11 +1,15 @@
 """A simulated shop, for the demo, for tests and for timings at any size."""
 
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nextitem.core.capacity import memory_left, spelled
 from nextitem.core.errors import NextItemError
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.sessions import MICROSECONDS_A_DAY
@@ -32,6 +36,8 @@ _VIEW, _CART, _PURCHASE = range(3)
 _MOVES = {"related": 0.42, "accessory": 0.16, "same goods": 0.14, "back": 0.12, "reload": 0.08, "anything": 0.08}
 _RELATED_ITEMS = 6
 _MAX_LENGTH = 40
+_SESSIONS_A_TABLE = 250_000
+_MOST_DAYS, _BYTES_AN_ITEM = 36_500, 300
 _FIRST_DAY = np.datetime64("2026-01-05", "us").astype(np.int64)
 
 
@@ -58,38 +64,86 @@ def simulate(
     Visitors move to related items and accessories, go back, reload, fill carts and buy. Seven in ten are logged in, and
     those mostly start in a department that they favour.
     """
+    return simulated_batches(sessions, items, users, days, seed).read_all()
+
+
+def simulated_batches(sessions: int, items: int, users: int | None, days: float, seed: int) -> pa.RecordBatchReader:
+    """`simulate` as a stream, whose memory does not grow with the number of sessions."""
     users = max(sessions // 5, 1) if users is None else users
-    if min(sessions, items) < 1 or users < 0 or days <= 0:
-        raise NextItemError("A simulated shop needs at least one session and one item, and days above 0.")
-    rng = np.random.default_rng(seed)
-    shop = _stock(items, rng)
+    if min(sessions, items) < 1 or users < 0 or not 0 < days < _MOST_DAYS:
+        raise NextItemError(f"A simulated shop needs at least one session and one item, and 0 to {_MOST_DAYS:,} days.")
+    if (needed := _BYTES_AN_ITEM * items + 8 * users) > memory_left():
+        raise NextItemError(f"That shop would take about {spelled(needed)} of memory. Give fewer items or users.")
+    tables = _Simulation(items, users, np.random.default_rng(seed)).tables(sessions, days * MICROSECONDS_A_DAY / 1000)
+    first = next(tables)
+    batches = (batch for table in chain([first], tables) for batch in table.to_batches())
+    return pa.RecordBatchReader.from_batches(first.schema, batches)
 
-    logged_in = (rng.random(sessions) < 0.7) & (users > 0)
-    user_of = (users * rng.random(sessions) ** 1.6).astype(np.int64)
-    favourite = rng.integers(len(_GOODS), size=users + 1)[user_of]
-    favourite = np.where(rng.random(sessions) < 0.6, favourite, _accessory_of(favourite))
-    loyal = logged_in & (rng.random(sessions) < 0.75)
-    first_items = shop.draw(np.where(loyal, favourite, rng.integers(len(_GOODS), size=sessions)), rng)
 
-    offsets = offsets_of(np.minimum(rng.geometric(0.22, sessions) + (rng.random(sessions) < 0.7), _MAX_LENGTH))
-    item_of, type_of = _browse(shop, first_items, offsets, rng)
+class _Simulation:
+    """What is fixed about the shop and its users is drawn when it is first needed."""
 
-    session_of = row_of(offsets)
-    starts = np.sort(rng.uniform(0, days * MICROSECONDS_A_DAY / 1000, sessions)).astype(np.int64)
-    elapsed = np.clip(rng.lognormal(10.3, 0.9, len(item_of)), 1000, 900_000).astype(np.int64).cumsum()
-    milliseconds = _FIRST_DAY // 1000 + (starts - elapsed[offsets[:-1]])[session_of] + elapsed
-    order = np.argsort(milliseconds, kind="stable")
-    session_of, item_of = session_of[order], item_of[order]
-    return pa.table(
-        {
-            "session_id": _named("s", np.arange(sessions)).take(session_of),
-            "user_id": _named("u", user_of, missing=~logged_in).take(session_of),
-            "item_id": _named("sku-", rng.permutation(items)).take(item_of),
-            "timestamp": pa.array(milliseconds[order], pa.timestamp("ms", "UTC")),
-            "event_type": pa.array(_EVENT_TYPES).take(type_of[order]),
-            **{name: column.take(item_of) for name, column in _attributes(shop, rng).items()},
-        }
-    )
+    def __init__(self, items: int, users: int, rng: np.random.Generator) -> None:
+        self._shop, self._users, self._rng = _stock(items, rng), users, rng
+
+    def tables(self, sessions: int, milliseconds: float) -> Iterator[pa.Table]:
+        """A stretch of time each. Sessions that outlast one hand their later events on to the next."""
+        late: list[pa.Table] = []
+        for first in range(0, sessions, _SESSIONS_A_TABLE):
+            stop = min(first + _SESSIONS_A_TABLE, sessions)
+            period = milliseconds * (first / sessions), milliseconds * (stop / sessions)
+            events = pa.concat_tables([*late, self._events(np.arange(first, stop), period)]).sort_by("timestamp")
+            end = np.datetime64(int(_FIRST_DAY // 1000 + period[1]), "ms")
+            ready = len(events) if stop == sessions else int(events["timestamp"].to_numpy().searchsorted(end))
+            yield events.slice(0, ready)
+            late = [events.slice(ready)]
+
+    def _events(self, numbers: np.ndarray, period: tuple[float, float]) -> pa.Table:
+        shop, rng, sessions = self._shop, self._rng, len(numbers)
+        logged_in = (rng.random(sessions) < 0.7) & (self._users > 0)
+        user_of = (self._users * rng.random(sessions) ** 1.6).astype(np.int64)
+        favourite = self._favourites[user_of]
+        favourite = np.where(rng.random(sessions) < 0.6, favourite, _accessory_of(favourite))
+        loyal = logged_in & (rng.random(sessions) < 0.75)
+        first_items = shop.draw(np.where(loyal, favourite, rng.integers(len(_GOODS), size=sessions)), rng)
+
+        offsets = offsets_of(np.minimum(rng.geometric(0.22, sessions) + (rng.random(sessions) < 0.7), _MAX_LENGTH))
+        item_of, type_of = _browse(shop, *self._companions, first_items, offsets, rng)
+
+        session_of = row_of(offsets)
+        starts = np.sort(rng.uniform(*period, sessions)).astype(np.int64)
+        elapsed = np.clip(rng.lognormal(10.3, 0.9, len(item_of)), 1000, 900_000).astype(np.int64).cumsum()
+        milliseconds = _FIRST_DAY // 1000 + (starts - elapsed[offsets[:-1]])[session_of] + elapsed
+        return pa.table(
+            {
+                "session_id": _named("s", numbers).take(session_of),
+                "user_id": _named("u", user_of, missing=~logged_in).take(session_of),
+                "item_id": self._names.take(item_of),
+                "timestamp": pa.array(milliseconds, pa.timestamp("ms", "UTC")),
+                "event_type": pa.array(_EVENT_TYPES).take(type_of),
+                **{name: column.take(item_of) for name, column in self._attributes.items()},
+            }
+        )
+
+    @cached_property
+    def _favourites(self) -> np.ndarray:
+        return self._rng.integers(len(_GOODS), size=self._users + 1)
+
+    @cached_property
+    def _companions(self) -> tuple[np.ndarray, np.ndarray]:
+        """[items, related] and [items, 2]: each item's related ones, and its accessories."""
+        shop, goods = self._shop, self._shop.goods[:, None]
+        return shop.draw(goods.repeat(_RELATED_ITEMS, 1), self._rng), shop.draw(
+            _accessory_of(goods).repeat(2, 1), self._rng
+        )
+
+    @cached_property
+    def _names(self) -> pa.Array:
+        return _named("sku-", self._rng.permutation(len(self._shop.goods)))
+
+    @cached_property
+    def _attributes(self) -> dict[str, pa.Array]:
+        return _attributes(self._shop, self._rng)
 
 
 def _stock(items: int, rng: np.random.Generator) -> _Shop:
@@ -104,11 +158,14 @@ def _accessory_of(goods: np.ndarray) -> np.ndarray:
 
 
 def _browse(
-    shop: _Shop, first_items: np.ndarray, offsets: np.ndarray, rng: np.random.Generator
+    shop: _Shop,
+    related: np.ndarray,
+    accessories: np.ndarray,
+    first_items: np.ndarray,
+    offsets: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each event's item and type. All sessions take their n-th step together."""
-    related = shop.draw(shop.goods[:, None].repeat(_RELATED_ITEMS, 1), rng)  # [items, related]
-    accessories = shop.draw(_accessory_of(shop.goods)[:, None].repeat(2, 1), rng)  # [items, 2]
     items, types = np.empty(offsets[-1], np.int64), np.full(offsets[-1], _VIEW)
     items[offsets[:-1]] = first_items
     starts, ends = offsets[:-1], offsets[1:]

@@ -67,6 +67,7 @@ class Evaluation:
     ranks: CaseRanks
     skipped_sessions: int = 0  # left out because the model trained on them
     warnings: list[str] = field(default_factory=list)
+    approximate: bool = False  # whether candidates came from an index, which can miss some of the best
 
     def to_dict(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "ranks"}
@@ -95,7 +96,7 @@ class Evaluation:
             rows.append([name.upper(), f"{value:.2%}", "{:.2%} to {:.2%}".format(*self.intervals[name]), *parts])
         lines = [
             f"Sessions: {self.sessions:,}. Items shown in some top 20: {self.coverage:.1%}.",
-            describe_gaps(self.unknown_targets, self.fallback),
+            describe_gaps(self.unknown_targets, self.fallback, self.approximate),
         ]
         if self.skipped_sessions:
             lines.append(f"Skipped {self.skipped_sessions:,} sessions that the model trained on.")
@@ -119,7 +120,8 @@ def measure(
     repeats = log.sessions.repeats()[cases.prefixes.ends]
     scored = CaseRanks(log, cases, ranks, repeats, ranker.keep_reloads, rules.exclude_seen or ranker.only_new)
     result = summarise(scored, (exposure > 0).mean(), fell_back.mean())
-    return replace(result, unknown_targets=float(never_seen(cases, ranker.item_counts).mean()))
+    unknown = float(never_seen(cases, ranker.item_counts).mean())
+    return replace(result, unknown_targets=unknown, approximate=ranker.scorer.approximate)
 
 
 def never_seen(cases: Cases, item_counts: np.ndarray) -> np.ndarray:

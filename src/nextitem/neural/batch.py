@@ -1,18 +1,21 @@
 """Ragged batches: what a network is shown, and what it is asked to predict."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from nextitem.core.ragged import offsets_of, row_of, spans
-from nextitem.core.sessions import Cases, Queries
+from nextitem.core.sessions import Cases, Prefixes, Queries, Sessions
 from nextitem.neural.device import to_device
+
+_HOSTS = ("cpu",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Batch:
     queries: Queries
     read_positions: np.ndarray  # [cases]
     device: torch.device
+    source: "_Source | None" = field(default=None, kw_only=True)  # with it, tensors of events are made on the device
 
     @classmethod
     def of(cls, queries: Queries, device: torch.device) -> "Batch":
@@ -40,7 +44,9 @@ class Batch:
     @cached_property
     def items(self) -> Tensor:
         """[events]"""
-        return self.tensor(self.queries.items.astype(np.int64))
+        if self.source is None:
+            return self.tensor(self.queries.items.astype(np.int64))
+        return self.source.items[self.tensor(self.source.starts)[self.rows] + self.places].long()
 
     @cached_property
     def offsets(self) -> Tensor:
@@ -50,12 +56,14 @@ class Batch:
     @cached_property
     def lengths(self) -> Tensor:
         """[rows]"""
-        return self.tensor(self.queries.lengths)
+        return self.offsets.diff()
 
     @cached_property
     def rows(self) -> Tensor:
         """[events] the row of each event."""
-        return self.tensor(row_of(self.queries.offsets))
+        if self.source is None:
+            return self.tensor(row_of(self.queries.offsets))
+        return torch.repeat_interleave(self.lengths, output_size=len(self.queries.items))
 
     @cached_property
     def reads(self) -> Tensor:
@@ -65,12 +73,30 @@ class Batch:
     @cached_property
     def places(self) -> Tensor:
         """[events] 0 for the first event of its row."""
-        return torch.arange(len(self.items), device=self.device) - self.offsets[self.rows]
+        return torch.arange(len(self.rows), device=self.device) - self.offsets[self.rows]
 
     @cached_property
     def ages(self) -> Tensor:
         """[events] 0 for the last event of its row."""
         return self.lengths[self.rows] - 1 - self.places
+
+
+class _Source(NamedTuple):
+    items: Tensor  # [the log's events] int32
+    starts: np.ndarray  # [rows] where each row begins there
+
+
+_resident: "WeakKeyDictionary[Sessions, dict[torch.device, Tensor | None]]" = WeakKeyDictionary()
+
+
+def _source(prefixes: Prefixes, queries: Queries, device: torch.device) -> _Source | None:
+    """A GPU is given the log's items once, and then only a few numbers a row. Rows must not skip unknown items."""
+    if device.type in _HOSTS:
+        return None
+    copies, items = _resident.setdefault(prefixes.sessions, {}), prefixes.sessions.items
+    if device not in copies:
+        copies[device] = torch.tensor(items, device=device) if items.min() >= 0 else None
+    return None if (copy := copies[device]) is None else _Source(copy, prefixes.ends - queries.lengths)
 
 
 class Negatives(NamedTuple):
@@ -90,7 +116,8 @@ def separate_batches(cases: Cases, size: int, max_length: int, device: torch.dev
     """Each case as a row of its own, in the order given."""
     for start in range(0, len(cases), size):
         chosen = cases[start : start + size]
-        yield Batch.of(chosen.prefixes.queries(max_length), device), chosen
+        queries = chosen.prefixes.queries(max_length)
+        yield Batch(queries, queries.offsets[1:] - 1, device, source=_source(chosen.prefixes, queries, device)), chosen
 
 
 def one_pass_batches(
@@ -112,4 +139,4 @@ def one_pass_batches(
         last = bounds[windows + 1] - 1
         queries = prefixes[last].queries(prefixes.ends[last] - window_starts[last])
         reads = queries.offsets[row_of(case_offsets)] + prefixes.ends[members] - 1 - window_starts[members]
-        yield Batch(queries, reads, device), cases[members]
+        yield Batch(queries, reads, device, source=_source(prefixes[last], queries, device)), cases[members]

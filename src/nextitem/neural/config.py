@@ -39,6 +39,8 @@ class NetworkConfig(ModelConfig):
     """The most passes over the training cases. Training ends sooner once validation quality stops rising."""
     least_epochs: Count = 1
     """Validation ends training no sooner than this. At full rates its figures are noisy, and hide slow progress."""
+    max_events: int = Field(30_000_000, ge=100)
+    """The most events that training reads, over all its epochs. Of a longer log, it reads the newest once."""
     batch_size: Count | Literal["auto"] = "auto"
     """Cases a step. auto is 1,024, and less on small logs so that an epoch still has enough steps."""
     learning_rate: Rate = 0.003
@@ -52,6 +54,8 @@ class NetworkConfig(ModelConfig):
     negative_power: float = Field(0.5, ge=0, le=1)
     """Negatives are drawn in proportion to their count raised to this power."""
     scl: SCLConfig = SCLConfig()
+    approximate: bool | Literal["auto"] = "auto"
+    """Whether ranking takes its candidates from an index, and scores only those. auto: from 200,000 items on."""
 
     space = Space(
         dim=[64, 128, 200],

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import psutil
 import torch
 
+from nextitem.core.capacity import memory_left
 from nextitem.core.errors import NextItemError, unknown_name
 from nextitem.core.scorer import Run
 from nextitem.core.threads import thread_limit
@@ -26,8 +26,8 @@ def choose_device(name: str) -> torch.device:
 
 
 def memory_of(device: torch.device) -> int:
-    """In bytes, whether free or not."""
-    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+    """The bytes that training can count on."""
+    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else memory_left()
 
 
 def to_device(values: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -54,9 +54,19 @@ def limited_threads() -> Iterator[None]:
 def seeded(run: Run) -> Iterator[torch.device]:
     """Seeds torch for one fit, and leaves the caller's own random state as it was."""
     device = choose_device(run.device)
+    if device.type == "cuda" and device.index is None and run.team.size > 1:
+        torch.cuda.set_device(device := choose_device(f"cuda:{run.team.local_rank}"))
     with limited_threads(), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(run.seed)
+        seed_torch(run.seed, device)
         yield device
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    """Unlike `torch.manual_seed`, it leaves other devices alone."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
 
 
 def keep_freed_memory() -> None:

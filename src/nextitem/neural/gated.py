@@ -86,7 +86,10 @@ class GatedNetwork(Network):
 
     def batches(self, cases: Cases, size: int, random: np.random.Generator) -> Iterator[tuple[Batch, Cases]]:
         for batch, chosen in super().batches(cases, size, random):
-            yield TrainingBatch(batch.queries, batch.read_positions, batch.device, chosen.targets), chosen
+            yield (
+                TrainingBatch(batch.queries, batch.read_positions, batch.device, chosen.targets, source=batch.source),
+                chosen,
+            )
 
     def candidates(self, items: Tensor) -> Candidates:
         return self.gate.candidates(self.item_vectors(items))

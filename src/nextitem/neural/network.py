@@ -1,6 +1,6 @@
 """What a network is, and the hooks that it may override."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -81,6 +81,17 @@ class Network(nn.Module):
     def explain(self, batch: Batch, table: ItemTable, items: Tensor) -> list[Explanation]:
         """Why each of `items` suits the batch's single row. Overriding it gives the model `recommend --explain`."""
         raise NotImplementedError
+
+    @classmethod
+    def sweeps(cls, config: Any) -> int:
+        """How many tensors as large as the whole item table a step makes."""
+        return 0
+
+    def set_buffers(self, buffers: Mapping[str, Tensor]) -> None:
+        for name, tensor in buffers.items():
+            if not torch.equal(tensor, self.get_buffer(name)):
+                owner, _, leaf = name.rpartition(".")
+                setattr(self.get_submodule(owner), leaf, tensor)
 
     def cross_entropy(self, encoding: Encoding, targets: Targets) -> Tensor:
         items = torch.cat([targets.items, targets.negatives.items])

@@ -1,32 +1,39 @@
 """A network as a `Scorer`."""
 
+import hashlib
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, cached_property
+from importlib.metadata import version
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
+from nextitem.core.capacity import Need, spelled
 from nextitem.core.errors import NextItemError
 from nextitem.core.ranker import Ranker, Rules
-from nextitem.core.ranking import Allowed, Ranking, select_dense, select_sparse
+from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.results import Explanation
 from nextitem.core.scorer import Run, Scorer, Sizes, State, TrainingData
 from nextitem.core.sessions import Cases, Queries
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.evaluation.metrics import gains, rank_targets
-from nextitem.neural import schedule
+from nextitem.neural import approximate, schedule, together
 from nextitem.neural.batch import Batch
 from nextitem.neural.device import limited_threads, seeded
 from nextitem.neural.layers.embedding import Embedding
+from nextitem.neural.logits import AllLogits, Products, Shortlisted, tuned_index
 from nextitem.neural.losses.geometry import alignment, uniformity
 from nextitem.neural.network import Network
 from nextitem.neural.table import ItemTable
 
 _BLOCK_CELLS = 8_000_000  # logits held at once: just under the 32 MB above which glibc maps fresh pages each time
 _GPU_BLOCK_CELLS = 64_000_000
-_TIE_MARGIN = 16
-_VALIDATION_CASES = 15_000
+_INDEXED_HEIGHT = 256
+_VALIDATION_CASES, _VALIDATION_CELLS = 15_000, 4_000_000_000
+_TUNING_CASES, _TUNING_EVENTS = 500, 100_000
+_TABLE_COPIES = 5  # the weights, two snapshots, and what ranking makes of them
+_MOST_SWEPT_BYTES = 1e9  # by a step on a CPU, which takes about a second for them
 
 
 class NetworkScorer(Scorer):
@@ -37,6 +44,7 @@ class NetworkScorer(Scorer):
 
     def __init__(self, network: Network, notes: dict[str, Any], table: ItemTable | None = None) -> None:
         self.network, self.config, self._notes = network.eval(), network.config, notes
+        self.index: approximate.VectorIndex | None = None
         self._device = network.embedding.weight.device
         with torch.no_grad():
             network.propagate()
@@ -46,6 +54,12 @@ class NetworkScorer(Scorer):
     @classmethod
     def fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
         return run.once((cls, config, len(data.sessions.items)), lambda: cls._fit(data, config, run))
+
+    @classmethod
+    def need(cls, config: Any, sizes: Sizes, events: int) -> Need:
+        table = 4 * config.dim * sizes.items
+        copies = _TABLE_COPIES + cls.network_class.sweeps(config)
+        return Need(memory=copies * table + 30 * min(events, config.max_events), file=2 * table)
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
         return run.once((self, len(data.sessions.items)), lambda: self._update(data, known_sessions, run))
@@ -62,13 +76,17 @@ class NetworkScorer(Scorer):
 
     @classmethod
     def _fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
+        data = data.newest(config.max_events)
         with seeded(run) as device:
+            _check_sweeps(cls.network_class, config, data.sizes, device)
+            key = _key(cls.network_class, data, config, run)
+            together.join(run.team, device, key)
             network = cls.network_class(config, data.sizes)
             network.prepare(data)
             network.to(device)
             if data.validation is None:
-                return cls(network, schedule.fit(network, data, run, None))
-            cases = data.validation.sample(_VALIDATION_CASES)
+                return cls(network, schedule.fit(network, data, run, None, key))._indexed(data)
+            cases = data.validation.sample(min(_VALIDATION_CASES, max(_VALIDATION_CELLS // data.sizes.items, 2000)))
 
             def quality() -> float:
                 ranker = Ranker(cls(network, {}), data.item_counts, data.keep_reloads)
@@ -76,11 +94,13 @@ class NetworkScorer(Scorer):
                 run.progress.validated(value)
                 return value
 
-            scorer = cls(network, schedule.fit(network, data, run, quality))
+            scorer = cls(network, schedule.fit(network, data, run, quality, key))
             scorer.notes.update(scorer.geometry(cases))
-            return scorer
+            return scorer._indexed(data)
 
     def _update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
+        whole, data = data, data.newest(self.config.max_events)
+        known_sessions -= len(whole.sessions) - len(data.sessions)
         with seeded(run) as device:
             network = self.network_class(self.config, data.sizes)
             network.prepare(data)
@@ -89,33 +109,33 @@ class NetworkScorer(Scorer):
             for name, learned in _learned(self.network).items():
                 grown[name][tuple(map(slice, learned.shape))].copy_(learned)
             schedule.catch_up(network, data, known_sessions, run, self.notes)
-            return type(self)(network, dict(self.notes))
+            return type(self)(network, dict(self.notes))._indexed(data)
 
     @property
     def item_vectors(self) -> np.ndarray:
-        return self.table.vectors.numpy(force=True)
+        return self.table.arrays[0]
 
     @property
     def notes(self) -> dict[str, Any]:
         return self._notes
 
+    @property
+    def approximate(self) -> bool:
+        return self.index is not None
+
     def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
         best = Ranking.empty(len(queries), k)
         for rows, block in self.blocks(queries):
-            logits = self.logits(block)
-            if logits.is_cpu or len(allowed.mask):
-                select_dense(best, allowed, rows, logits.numpy(force=True))
-            else:  # copying all logits off a GPU would take longer than making them
-                depth = k + int(np.diff(allowed.offsets).max()) + _TIE_MARGIN
-                scores, items = (top.numpy(force=True) for top in logits.topk(min(depth, logits.shape[1])))
-                for row, row_items, row_scores in zip(rows, items.astype(np.int32), scores, strict=True):
-                    select_sparse(best, allowed, row, row_items, row_scores)
+            own = best if block is queries else Ranking.empty(len(rows), k)
+            self.logits(block).select(own, allowed if block is queries else allowed.take(rows))
+            best.items[rows], best.scores[rows] = own
         return best
 
     def score(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
         scores = np.zeros(candidates.shape, np.float32)
         for rows, block in self.blocks(queries):
-            scores[rows] = np.take_along_axis(self.logits(block).numpy(force=True), candidates[rows], 1)
+            offsets, items = np.arange(len(rows) + 1) * candidates.shape[1], candidates[rows].astype(np.int32).ravel()
+            scores[rows] = self.logits(block).at(offsets, items).reshape(len(rows), -1)
         return scores
 
     def explain(self, query: Queries, items: np.ndarray, name_of: Callable[[int], str]) -> list[Explanation]:
@@ -123,26 +143,44 @@ class NetworkScorer(Scorer):
         with limited_threads(), torch.inference_mode():
             return self.network.explain(batch, self.table, batch.tensor(items.astype(np.int64)))
 
-    def blocks(self, queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
-        """The non-empty rows, as many at a time as `logits` should be given."""
-        answerable = queries.lengths.nonzero()[0]
+    @cached_property
+    def block_height(self) -> int:
+        """How many rows `logits` should be given at once."""
         cells = _BLOCK_CELLS if self._device.type == "cpu" else _GPU_BLOCK_CELLS
-        height = min(max(cells // len(self.table.vectors), 16), 1024)
-        for start in range(0, len(answerable), height):
-            rows = answerable[start : start + height]
+        return _INDEXED_HEIGHT if self.approximate else min(max(cells // len(self.table.vectors), 16), 1024)
+
+    def blocks(self, queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
+        """The non-empty rows, `block_height` at a time."""
+        answerable = queries.lengths.nonzero()[0]
+        for start in range(0, len(answerable), self.block_height):
+            rows = answerable[start : start + self.block_height]
             yield rows, queries if len(rows) == len(queries) else queries.take(rows)
 
-    def logits(self, block: Queries) -> torch.Tensor:
-        """[rows, items]"""
+    def logits(self, block: Queries) -> AllLogits | Shortlisted:
+        if self.index is not None:
+            return Shortlisted(self.products(block), self.index)
         with limited_threads(), torch.inference_mode():
-            return self.network.logits(Batch.of(block, self._device), self.table)
+            return AllLogits(self.network.logits(Batch.of(block, self._device), self.table))
 
-    def session_arrays(self, block: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Session vectors, item vectors and biases, for a network whose logits are just their products and sums."""
-        assert self.table.bias is not None
+    def products(self, block: Queries) -> Products:
+        """For a network that has no `logits` of its own."""
         with limited_threads(), torch.inference_mode():
-            sessions = self.network(Batch.of(block, self._device)).sessions
-        return sessions.numpy(force=True), self.table.vectors.numpy(force=True), self.table.bias.numpy(force=True)
+            return Products.of(self.network(Batch.of(block, self._device)), self.table)
+
+    def _indexed(self, data: TrainingData) -> Self:
+        """Builds the index where one is wanted. It is tuned on the newest cases, which are the most like later ones."""
+        wanted = (
+            data.sizes.items >= approximate.LEAST_ITEMS
+            if self.config.approximate == "auto"
+            else self.config.approximate
+        )
+        if wanted and type(self.network).logits is Network.logits:
+            cases = data.validation or data.newest(_TUNING_EVENTS).cases
+            queries = cases.sample(_TUNING_CASES).prefixes.queries(self.config.max_length)
+            if len(rows := queries.lengths.nonzero()[0]):
+                self.index, self.notes["index recall"] = tuned_index(self.products(queries.take(rows)), self.table)
+                self.__dict__.pop("block_height", None)
+        return self
 
     def geometry(self, cases: Cases) -> dict[str, float]:
         """Uniformity of the item vectors, and their alignment with the sessions that led to them in `cases`."""
@@ -159,14 +197,15 @@ class NetworkScorer(Scorer):
     def state(self) -> State:
         tensors = {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()}
         # The table is stored, not derived on loading, so that processes which map the file share it.
-        tensors |= {name: tensor for name, tensor in self.table._asdict().items() if tensor is not None}
+        tensors |= {name: tensor for name, tensor in vars(self.table).items() if isinstance(tensor, torch.Tensor)}
         arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-        return State({"sizes": list(self.network.sizes), "notes": self.notes}, arrays)
+        parts = {} if self.index is None else {"index": self.index.state()}
+        return State({"sizes": list(self.network.sizes), "notes": self.notes}, arrays, parts)
 
     @classmethod
     def restore(cls, state: State, config: Any) -> Self:
         tensors = {name: torch.from_numpy(array) for name, array in state.arrays.items()}
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), Embedding.left_unfilled():
             network = cls.network_class(config, Sizes(*state.values["sizes"]))
         saved = {name.partition(".")[2]: each.shape for name, each in tensors.items() if name.startswith("network.")}
         weights = {name: weight.shape for name, weight in network.named_parameters()}
@@ -177,8 +216,10 @@ class NetworkScorer(Scorer):
             )
         for name, tensor in network.state_dict(keep_vars=True).items():
             tensor.data = tensors[f"network.{name}"]
-        table = ItemTable(tensors["vectors"], *map(tensors.get, ItemTable._fields[1:]))
-        return cls(network, state.values["notes"], table)
+        table = ItemTable(tensors["vectors"], *map(tensors.get, ("bias", "codes", "steps")))
+        scorer = cls(network, state.values["notes"], table)
+        scorer.index = approximate.VectorIndex.restore(state.parts["index"]) if "index" in state.parts else None
+        return scorer
 
 
 @cache
@@ -186,6 +227,27 @@ def scorer_for(network: type[Network]) -> type[NetworkScorer]:
     attributes = {"network_class": network, "Config": network.Config, "needs_users": network.needs_users}
     attributes["explains"] = network.explain is not Network.explain
     return type(f"{network.__name__}Scorer", (NetworkScorer,), attributes | {"__doc__": network.__doc__})
+
+
+def _check_sweeps(network: type[Network], config: Any, sizes: Sizes, device: torch.device) -> None:
+    swept = 4 * config.dim * sizes.items * network.sweeps(config)
+    if device.type == "cpu" and swept > _MOST_SWEPT_BYTES:
+        raise NextItemError(
+            f"{network.__name__} works on all {sizes.items:,} items in every step, which would take about "
+            f"{spelled(swept)} each time, and the limit on a CPU is {spelled(_MOST_SWEPT_BYTES)}. Use --set "
+            f"dim={int(config.dim * _MOST_SWEPT_BYTES / swept)}, or a GPU, or a model whose steps touch few items: "
+            "attention, gru4rec, or gcegnn with l2=0."
+        )
+
+
+def _key(network: type[Network], data: TrainingData, config: Any, run: Run) -> str:
+    """A checksum of all that a fit depends on."""
+    facts = [version("nextitem"), network.__name__, config.model_dump_json(), run.seed, run.team.size]
+    digest = hashlib.sha256(repr([*facts, data.sizes, data.keep_reloads, data.target]).encode())
+    held_out = [] if data.validation is None else [data.validation.prefixes.ends, data.validation.targets]
+    for array in [*data.sessions.to_arrays().values(), *held_out]:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
 
 
 def _learned(network: Network) -> dict[str, torch.Tensor]:

@@ -1,6 +1,7 @@
 """Scoring sessions against every item."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ _LEAST_ONEDNN_ROWS = 8
 _SCAN_BLOCK = 4096
 
 
-class ItemTable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ItemTable:
     """Every item's `item_vectors` and `item_bias`, worked out once for ranking."""
 
     vectors: Tensor  # [items, d]
@@ -28,9 +30,15 @@ class ItemTable(NamedTuple):
         """
         if vectors.numel() < _LEAST_ROUNDED_CELLS:
             return cls(vectors, bias)
-        steps = vectors.abs().amax(1, keepdim=True).div_(127).clamp_(min=1e-30)
+        steps = torch.maximum(vectors.amax(1), -vectors.amin(1))[:, None].div_(127).clamp_(min=1e-30)
         codes = (vectors / steps).round_()
-        return cls(codes * steps, bias, codes.to(torch.int8).T.contiguous(), steps[:, 0])
+        narrow = codes.to(torch.int8).T.contiguous()
+        return cls(codes.mul_(steps), bias, narrow, steps[:, 0])
+
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors and the bias in main memory. The bias is empty where there is none."""
+        return self.vectors.numpy(force=True), np.empty(0, "f4") if self.bias is None else self.bias.numpy(force=True)
 
     def logits(self, sessions: Tensor) -> Tensor:
         """[rows, d] → [rows, items]"""
@@ -39,8 +47,8 @@ class ItemTable(NamedTuple):
             # On AMD's processors this takes under half the time of torch's usual product.
             return torch.ops.mkldnn._linear_pointwise(sessions.contiguous(), self.vectors, self.bias, "none", [], "")
         if plain and self.codes is not None and self.steps is not None:
-            bias = np.empty(0, np.float32) if self.bias is None else self.bias.numpy()
-            return torch.from_numpy(_scan(sessions.contiguous().numpy(), self.codes.numpy(), self.steps.numpy(), bias))
+            rounded = self.codes.numpy(), self.steps.numpy()
+            return torch.from_numpy(_scan(sessions.contiguous().numpy(), *rounded, self.arrays[1]))
         return torch.nn.functional.linear(sessions, self.vectors, self.bias)
 
 

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from nextitem.core.capacity import Need
 from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.results import Explanation
-from nextitem.core.scorer import Run, Scorer, State, TrainingData
+from nextitem.core.scorer import Run, Scorer, Sizes, State, TrainingData
 from nextitem.core.sessions import Cases, Queries
 from nextitem.counting.content import Content
 from nextitem.evaluation.metrics import gains, rank_targets
@@ -52,11 +53,23 @@ class Auto(Scorer):
     @classmethod
     def fit(cls, data: TrainingData, config: AutoConfig, run: Run) -> Self:
         names = [name for name, source in SOURCES.items() if getattr(config.candidates, name) and source.applies(data)]
-        sources, evidence, networks = {}, Evidence.of(data), run.share(0.7)
+        newest = data.newest(config.max_events)
+        sources, evidence, networks = {}, Evidence.of(newest), run.share(0.7)
         for name in names:
             share = networks if name == names[-1] else networks.share(0.6)
-            sources[name] = SOURCES[name].scorer.fit(data, config.of_source(name), share)
+            sources[name] = SOURCES[name].scorer.fit(_given(name, data, newest), config.of_source(name), share)
         return cls.assemble(Panel(sources, evidence, config.candidates), data, config, run)
+
+    @classmethod
+    def need(cls, config: AutoConfig, sizes: Sizes, events: int) -> Need:
+        newest, own = min(events, config.max_events), Evidence.need(min(events, config.max_events))
+        parts = [
+            source.scorer.need(config.of_source(name), sizes, events if source.takes_all else newest)
+            for name, source in SOURCES.items()
+            if name in (MAIN, "vstan", "covisit") and getattr(config.candidates, name)
+        ]
+        file = sum(part.file for part in (own, *parts))
+        return Need(file + max(part.memory for part in (own, *parts)), file)
 
     @classmethod
     def assemble(cls, panel: Panel, data: TrainingData, config: AutoConfig, run: Run) -> Self:
@@ -106,18 +119,24 @@ class Auto(Scorer):
         return max(map(blended, SHARES), key=lambda model: _quality(model, data, cases))
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
-        evidence = Evidence.of(data, self.panel.evidence)
+        newest = data.newest(self.config.max_events)
+        evidence = Evidence.of(newest, self.panel.evidence)
         sources: dict[str, Scorer] = {}
         for name, source in self.panel.sources.items():
             last = len(sources) == len(self.panel.sources) - 1
-            sources[name] = source.update(data, known_sessions, run if last else run.share(0.5))
+            own = _given(name, data, newest)
+            known = max(known_sessions - len(data.sessions) + len(own.sessions), 0)
+            sources[name] = source.update(own, known, run if last else run.share(0.5))
         return replace(self, panel=replace(self.panel, sources=sources, evidence=evidence))
 
     def forget(self, data: TrainingData, users: np.ndarray, run: Run) -> Self:
-        sources = {name: source.forget(data, users, run) for name, source in self.panel.sources.items()}
-        return replace(
-            self, panel=replace(self.panel, sources=sources, evidence=Evidence.of(data, self.panel.evidence))
-        )
+        panel, newest = self.panel, data.newest(self.config.max_events)
+        sources = {name: each.forget(_given(name, data, newest), users, run) for name, each in panel.sources.items()}
+        return replace(self, panel=replace(panel, sources=sources, evidence=Evidence.of(newest, panel.evidence)))
+
+    @property
+    def approximate(self) -> bool:
+        return self.panel.network.approximate and self.facts.get("single", MAIN) == MAIN
 
     @property
     def item_vectors(self) -> np.ndarray:
@@ -143,6 +162,7 @@ class Auto(Scorer):
         return CONTENT in self.panel.sources
 
     def restocked(self, data: TrainingData) -> Self:
+        data = data.newest(self.config.max_events)
         content = self.panel.sources[CONTENT].update(data, len(data.sessions), Run())
         return replace(self, panel=replace(self.panel, sources=self.panel.sources | {CONTENT: content}))
 
@@ -192,6 +212,10 @@ class Auto(Scorer):
         sources = {name: SOURCES[name].scorer.restore(part, config.of_source(name)) for name, part in stored.items()}
         panel = Panel(sources, Evidence.restore(state.parts["evidence"]), config.candidates)
         return cls(config, panel, Judge.restore(state.parts["judge"]) if "judge" in state.parts else None, state.values)
+
+
+def _given(name: str, whole: TrainingData, newest: TrainingData) -> TrainingData:
+    return whole if SOURCES[name].takes_all else newest
 
 
 def _quality(scorer: Scorer, data: TrainingData, cases: Cases) -> float:

@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from nextitem.core.scorer import ModelConfig
-from nextitem.neural.config import Count
 from nextitem.neural.models.attention import AttentionConfig
 from nextitem.rerank.sources import MAIN, SOURCES, Candidates
 
@@ -11,7 +10,6 @@ from nextitem.rerank.sources import MAIN, SOURCES, Candidates
 class AutoConfig(AttentionConfig):
     """The settings of `attention` go to that source."""
 
-    least_epochs: Count = 6
     candidates: Candidates = Candidates()
     ranker_epochs: int = Field(3, ge=1)
     """The ranker's passes over the newest sessions."""
@@ -20,7 +18,11 @@ class AutoConfig(AttentionConfig):
 
     def of_source(self, name: str) -> ModelConfig:
         config = SOURCES[name].scorer.Config
-        shared = set(config.model_fields) if name == MAIN else {"max_length", "epochs"} & set(config.model_fields)
+        shared = (
+            set(config.model_fields)
+            if name == MAIN
+            else {"max_length", "epochs", "max_events"} & set(config.model_fields)
+        )
         own, given = SOURCES[name].settings, self.model_dump(include=shared)
         fewer = {"epochs": min(own["epochs"], self.epochs)} if "epochs" in own else {}
         return config.parse(own, given, fewer)

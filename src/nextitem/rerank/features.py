@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from nextitem.core.capacity import Need
 from nextitem.core.history import UserHistory
 from nextitem.core.ragged import lengths_of
 from nextitem.core.scorer import State, TrainingData
 from nextitem.core.sessions import Queries
-from nextitem.core.trends import trends_of
 from nextitem.core.visits import visits_of
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.counting.content import Content
@@ -40,12 +40,16 @@ class Evidence:
         first, last = np.zeros(size, np.float32), np.ones(size, np.float32)
         np.maximum.at(first, sessions.items, ages)
         np.minimum.at(last, sessions.items, ages)
-        items = np.column_stack([trends_of(data), np.log(first + 0.003), np.log(last + 0.003), *_habits(data, ages)])
+        items = np.column_stack([data.trends, np.log(first + 0.003), np.log(last + 0.003), *_habits(data, ages)])
         if like is None:
             timed, slots, with_users = sessions.times is not None, _type_slots(data), users_return(data)
         else:
             timed, slots, with_users = like.timed, like.type_slots, like.history is not None
-        return cls(Links.of(data), items, timed, slots, UserHistory.of(sessions) if with_users else None)
+        return cls(Links.of(data), items, timed, slots, data.history if with_users else None)
+
+    @staticmethod
+    def need(events: int) -> Need:
+        return Need(memory=60 * events, file=15 * events)
 
     def features(self, queries: Queries, pool: Pool, sources: Mapping[str, object], vectors: np.ndarray) -> "Blocks":
         """`vectors` [items, d] are the main network's."""

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from nextitem.core.index import distinct
+from nextitem.core.ordering import stable_order
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.scorer import TrainingData
 from nextitem.core.visits import Visits
@@ -40,10 +41,10 @@ class Links(NamedTuple):
     def of(cls, data: TrainingData) -> "Links":
         sessions = data.sessions
         items, rows = sessions.items, row_of(sessions.offsets)
-        table = _count(items, rows, np.argsort(items, kind="stable"), offsets_of(data.item_counts))
+        table = _count(items, rows, stable_order(items), offsets_of(data.item_counts))
         firsts = np.flatnonzero(rows[2:] == rows[:-2])
         pairs = (items[firsts].astype(np.int64) << 32) + items[firsts + 1]
-        order = np.argsort(pairs, kind="stable")
+        order = stable_order(pairs)
         return cls(*table, data.item_counts.astype(np.float32), pairs[order], items[firsts[order] + 2])
 
 

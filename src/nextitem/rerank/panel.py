@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -28,9 +27,9 @@ class Panel:
         assert isinstance(network, NetworkScorer)
         return network
 
-    @cached_property
+    @property
     def vectors(self) -> np.ndarray:
-        return self.network.table.vectors.numpy(force=True)
+        return self.network.item_vectors
 
     def consider(
         self, queries: Queries, allowed: Allowed, depth: int = 0, given: np.ndarray | None = None

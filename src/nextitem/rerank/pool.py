@@ -7,12 +7,12 @@ import numpy as np
 from numba import njit
 
 from nextitem.core.index import distinct
-from nextitem.core.ragged import row_of
-from nextitem.core.ranking import Allowed, Ranking, select_dense, select_sparse
+from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.scorer import Scorer
 from nextitem.core.sessions import Queries
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.counting.sparse import places_in
+from nextitem.neural.logits import AllLogits, Products, Shortlisted
 from nextitem.neural.scorer import NetworkScorer
 from nextitem.rerank.sources import MAIN, SOURCES, Candidates
 
@@ -40,24 +40,19 @@ def gather(
 ) -> Pool:
     """The sources' proposals for a block of non-empty rows, or else the items `given` [rows, c]."""
     lists: dict[str, Ranking] = {}
-    logits, sessions = {}, {}
+    logits: dict[str, AllLogits | Products | Shortlisted] = {}
     for name, scorer in sources.items():
-        length = max(getattr(counts, name), SOURCES[name].depth)
-        if isinstance(scorer, NetworkScorer) and not SOURCES[name].proposes:
-            sessions[name] = scorer.session_arrays(queries)
-            lists[name] = Ranking.empty(len(queries), length)
-            _reorder(
-                lists[name],
-                Allowed.everything(len(queries)),
-                lists[MAIN].items[:, : counts.attention].copy(),
-                *sessions[name],
-            )
-        elif isinstance(scorer, NetworkScorer):
-            logits[name] = scorer.logits(queries).numpy(force=True)
-            lists[name] = Ranking.empty(len(queries), max(length, depth) if name == MAIN else length)
-            select_dense(lists[name], allowed, np.arange(len(queries)), logits[name])
-        else:
+        length = max(getattr(counts, name), SOURCES[name].depth, depth if name == MAIN else 0)
+        if not isinstance(scorer, NetworkScorer):
             lists[name] = scorer.top_k(queries, length, allowed)
+            continue
+        lists[name] = Ranking.empty(len(queries), length)
+        if SOURCES[name].proposes:
+            logits[name] = thought = scorer.logits(queries)
+            thought.select(lists[name], allowed)
+        else:
+            logits[name] = products = scorer.products(queries)
+            products.select_among(lists[name], allowed, lists[MAIN].items[:, : counts.attention])
 
     if given is None:
         proposals = [best.items[:, : getattr(counts, name) * SOURCES[name].proposes] for name, best in lists.items()]
@@ -67,37 +62,12 @@ def gather(
         offsets, items = np.arange(len(given) + 1) * given.shape[1], given.astype(np.int32).ravel()
         proposers = np.zeros(len(items), np.uint16)
 
-    rows, opinions = row_of(offsets), np.empty((len(items), len(lists) * OPINION), np.float32)
+    opinions = np.empty((len(items), len(lists) * OPINION), np.float32)
     for number, (name, best) in enumerate(lists.items()):
-        exact = logits[name][rows, items] if name in logits else np.empty(0, np.float32)
-        if name in sessions:
-            exact = _pair_logits(rows, items, *sessions[name])
+        exact = logits[name].at(offsets, items) if name in logits else np.empty(0, np.float32)
         length = getattr(counts, name) if name == MAIN else best.items.shape[1]
         _opine(opinions, number * OPINION, offsets, items, best.items, best.scores, length, exact)
     return Pool(offsets, items, proposers, opinions, lists[MAIN])
-
-
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _pair_logits(
-    rows: np.ndarray, items: np.ndarray, sessions: np.ndarray, vectors: np.ndarray, bias: np.ndarray
-) -> np.ndarray:
-    logits = np.empty(len(items), np.float32)
-    for pair in range(len(items)):
-        session, vector, total = sessions[rows[pair]], vectors[items[pair]], bias[items[pair]]
-        for axis in range(len(vector)):
-            total += session[axis] * vector[axis]
-        logits[pair] = total
-    return logits
-
-
-@njit(cache=True, nogil=True)
-def _reorder(
-    best: Ranking, free: Allowed, listed: np.ndarray, sessions: np.ndarray, vectors: np.ndarray, bias: np.ndarray
-) -> None:
-    """Fills `best` with another network's favourites among the items `listed` [rows, c]."""
-    for row in range(len(listed)):
-        items = listed[row][listed[row] != UNKNOWN]
-        select_sparse(best, free, row, items, _pair_logits(np.full(len(items), row), items, sessions, vectors, bias))
 
 
 @njit(cache=True, nogil=True)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nextitem.core.scorer import Run, Scorer, TrainingData
 from nextitem.core.settings import Settings
-from nextitem.core.trends import RECENT, trends_of
+from nextitem.core.trends import RECENT
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.counting.content import Content
 from nextitem.counting.covisit import Covisit
@@ -17,6 +17,7 @@ from nextitem.counting.recent import Recent
 from nextitem.counting.terms import fields_of
 from nextitem.counting.userpop import UserPop
 from nextitem.counting.vstan import VSTAN
+from nextitem.neural import approximate
 from nextitem.neural.models.attention import Attention
 from nextitem.neural.models.dtc import DTC
 from nextitem.neural.models.gru4rec import GRU4Rec
@@ -25,6 +26,7 @@ from nextitem.neural.scorer import scorer_for
 MAIN, CONTENT = "attention", "content"
 _RETURNING_SHARE = 0.05
 _LARGE_SLICE = 20_000
+_VAST_EVENTS = 3_000_000
 
 
 class Candidates(Settings):
@@ -51,18 +53,27 @@ class Candidates(Settings):
 class Trending(Pop):
     @classmethod
     def fit(cls, data: TrainingData, config: PopConfig, run: Run) -> Self:
-        popularity = np.exp(2 * trends_of(data)[:, RECENT])
+        popularity = np.exp(2 * data.trends[:, RECENT])
         return cls(config, popularity, np.argsort(-popularity, kind="stable").astype(np.int32))
 
 
 def users_return(data: TrainingData) -> bool:
     users = data.sessions.users[data.sessions.users != UNKNOWN]
-    return len(users) - len(np.unique(users)) >= _RETURNING_SHARE * len(data.sessions)
+    return len(users) - len(np.flatnonzero(np.bincount(users))) >= _RETURNING_SHARE * len(data.sessions)
 
 
 def _is_large(data: TrainingData) -> bool:
     """Whether the ranker will have cases enough to gain from a second network that knows no more than the first."""
-    return data.validation is not None and len(data.validation) >= _LARGE_SLICE
+    return data.validation is not None and len(data.validation) >= _LARGE_SLICE and not _is_vast(data)
+
+
+def _is_vast(data: TrainingData) -> bool:
+    """Whether a further network would take too long to train, or to answer."""
+    return data.sizes.items >= approximate.LEAST_ITEMS or len(data.sessions.items) > _VAST_EVENTS
+
+
+def _suits_dtc(data: TrainingData) -> bool:
+    return users_return(data) and not _is_vast(data)
 
 
 class Source(NamedTuple):
@@ -72,18 +83,24 @@ class Source(NamedTuple):
     settings: dict[str, Any] = {}  # noqa: RUF012
     applies: Callable[[TrainingData], bool] = lambda data: True
     proposes: bool = True  # a network that only scores the others' candidates is spared a pass over the catalogue
+    takes_all: bool = False  # whether it is given the whole log, and not only its newest `max_events`
 
 
 SOURCES = {
-    "covisit": Source(Covisit, 0.1, 100),
+    "covisit": Source(Covisit, 0.1, 100, takes_all=True),
     "vstan": Source(VSTAN, 0.3, 200),
     "recent": Source(Recent, 0.0),
     "trending": Source(Trending, 0.05),
     CONTENT: Source(Content, 0.0, 100, applies=lambda data: bool(fields_of(data.catalogue))),  # never dropped
     "userpop": Source(UserPop, 0.0, 100, applies=users_return),
-    MAIN: Source(scorer_for(Attention), 1.0),
+    MAIN: Source(scorer_for(Attention), 1.0, takes_all=True),
     "gru4rec": Source(
-        scorer_for(GRU4Rec), 0.5, settings={"epochs": 5, "least_epochs": 5}, applies=_is_large, proposes=False
+        scorer_for(GRU4Rec),
+        0.5,
+        settings={"epochs": 5, "least_epochs": 5},
+        applies=_is_large,
+        proposes=False,
+        takes_all=True,
     ),
-    "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best", "epochs": 8}, applies=users_return),
+    "dtc": Source(scorer_for(DTC), 1.5, settings={"preset": "best", "epochs": 8}, applies=_suits_dtc, takes_all=True),
 }

@@ -120,11 +120,7 @@ def _sharing(candidates: list[Candidate]) -> list[Candidate]:
     """`attention` is the network inside `auto`, unless a grid sets them apart."""
     if any(each.grid for each in candidates if each.name in (_PART, _WHOLE)):
         return candidates
-    inside = {"least_epochs": full_settings(_WHOLE)["least_epochs"]}
-    return [
-        replace(each, part_of=_WHOLE, settings=[inside, *each.settings]) if each.name == _PART else each
-        for each in candidates
-    ]
+    return [replace(each, part_of=_WHOLE) if each.name == _PART else each for each in candidates]
 
 
 def _is_same_place(out: str | os.PathLike[str], source: Any) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from nextitem.core.aim import aimed_at, first_appearances, leaning, type_in
 from nextitem.core.catalogue import Listing
+from nextitem.core.checkpoints import Checkpoints
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
 from nextitem.core.memory import Memory
@@ -17,6 +18,7 @@ from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.results import Training
 from nextitem.core.scorer import Run, Scorer, TrainingData
 from nextitem.core.sessions import Cases
+from nextitem.core.team import Team
 from nextitem.core.threads import limit_threads
 from nextitem.data.cleaning import cap_sessions
 from nextitem.data.datasets.names import own_validation
@@ -25,8 +27,10 @@ from nextitem.evaluation.metrics import means, rank_targets
 from nextitem.evaluation.result import cases_of, measure
 from nextitem.evaluation.split import Split, split_newest
 from nextitem.recommender import Recommender
-from nextitem.registry import scorer_class
+from nextitem.registry import plugin_of, scorer_class
+from nextitem.workflow.checkpoints import FolderCheckpoints
 from nextitem.workflow.plan import Plan, make_plan
+from nextitem.workflow.room import check_memory
 from nextitem.workflow.targets import checked_target, too_few
 
 _VALIDATION_SLICE = (0.1, 40_000)  # a share of the events, and the most of them
@@ -43,6 +47,7 @@ def train(
     target: str | None = None,
     config: str | os.PathLike[str] | None = None,
     time_budget: str | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     device: str = "auto",
     progress: bool | Progress = True,
@@ -54,14 +59,31 @@ def train(
     file of settings, and of `model`, `seed`, `keep_reloads` and `target`; arguments win over it. The result's
     `training` holds the validation figures. With a `time_budget` such as "5m", networks train less, so as to end in
     about that time. With a `target` such as "purchase", the model predicts which further items get that type of event.
+    Networks keep their place in the folder `checkpoints` until they end, so the same call goes on from there.
     """
     from nextitem.data.reading import read  # here, so that a study's workers do without DuckDB
 
     deadline = deadline_after(time_budget)
     choices = {"model": model, "seed": seed, "keep_reloads": keep_reloads, "target": target}
     plan = make_plan(config, choices, settings, log)
+    run = run_for(plan, device, progress, deadline, checkpoints)
     with limit_threads(threads):
-        return follow_plan(plan, read(log), Run(plan.seed, device, progress_for(progress), deadline))
+        trained = follow_plan(plan, read(log), run)
+    run.checkpoints.clear()
+    return trained
+
+
+def run_for(
+    plan: Plan, device: str, progress: bool | Progress, deadline: float | None, folder: str | os.PathLike[str] | None
+) -> Run:
+    """Under `torchrun`, only the leader reports and keeps checkpoints."""
+    team, plugin = Team.launched(), plugin_of(plan.model)
+    if team.size > 1 and deadline is not None:
+        raise NextItemError("A time budget cannot be kept under torchrun. Limit the work with --set max_events=N.")
+    shown, checkpoints = progress_for(team.leads and progress), Checkpoints()
+    if folder is not None and team.leads:
+        checkpoints = FolderCheckpoints(folder, shown, plugin.checksum if plugin else "")
+    return Run(plan.seed, device, shown, deadline, checkpoints=checkpoints, team=team)
 
 
 def deadline_after(time_budget: str | None) -> float | None:
@@ -74,6 +96,7 @@ def deadline_after(time_budget: str | None) -> float | None:
 def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -> Recommender:
     """With a `validation` log of its own, which only chooses and is never learned, nothing is held out of `log`."""
     model = scorer_class(plan.model)
+    check_memory(plan, log)
     fingerprints = log.fingerprints()  # of whole sessions, which is how `evaluate` will meet them
     log, capping = cap_sessions(log)
     check_trainable(plan, log)
@@ -85,19 +108,22 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
     # Validation knows no unseen item: which items the older part has not seen would give the newer part away.
     data = training_data(replace(older, unseen=Listing()), plan.keep_reloads, target)
     data = replace(data, validation=held_out if target is None else _leaning(newer, older, target, data))
-    if data.validation and len(data.cases):
+    if data.validation and _has_cases(data):
         scorer = model.fit(data, plan.config, run.share(0.78))
         scored = scorer.unlearned(held_out)
         figures = _validate(plan.model, scorer, replace(data, validation=scored), newer) if len(scored) else None
         warnings = (*warnings, *too_few(len(scored), target))
         if validation is None:
-            log = log.grown_from(older.ids)
+            log, known = log.grown_from(older.ids), len(older.sessions)
+            del older  # whose memory a large log needs back
             data = training_data(log, plan.keep_reloads, target)
-            scorer = scorer.update(data, len(older.sessions), run.share(0.9))
+            scorer = scorer.update(data, known, run.share(0.9))
     else:
         warnings = ("The log is too short to hold any sessions out, so the model was not validated.",)
         data = training_data(log, plan.keep_reloads, target)
         scorer, figures = model.fit(data, plan.config, run), None
+    if len(log.sessions.items) > (most := getattr(plan.config, "max_events", np.inf)):
+        warnings = (*warnings, f"The network read the newest {most:,} events. Raise max_events to let it read more.")
     if target is not None and not model.learns_target:
         warnings = (*warnings, f"{plan.model} learns all events alike, and is only scored on the target.")
 
@@ -137,6 +163,10 @@ def packaged(scorer: Scorer, data: TrainingData, log: Log, training: Training, f
     return Recommender(ranker, ids, training, fingerprints, catalogue, log.layout, Memory.of(log), new_items, unseen)
 
 
+def _has_cases(data: TrainingData) -> bool:
+    return any(len(replace(data, sessions=run).cases) for run in data.sessions.runs())
+
+
 def _leaning(newer: Log, older: Log, target: str, data: TrainingData) -> Cases:
     """The held-out cases to stop, calibrate and train a ranker on. The target's alone would mostly be too few."""
     positions = first_appearances(newer.sessions)
@@ -155,7 +185,7 @@ def check_trainable(plan: Plan, log: Log) -> None:
             f"None of the log's {len(sessions):,} sessions has two events, so there is no next item to learn. See how "
             "sessions were formed with `nextitem inspect`; name another --session-col, or set a longer --gap."
         )
-    if not len(sessions.target_positions(plan.keep_reloads)):
+    if not any(len(run.target_positions(plan.keep_reloads)) for run in sessions.runs()):
         raise NextItemError(
             "Every session stays on one item, so there is no next item to learn. Check the item column with "
             "`nextitem inspect`, or use --keep-reloads to learn reloads."
@@ -181,5 +211,6 @@ def _validate(name: str, scorer: Scorer, data: TrainingData, newer: Log) -> dict
         "cases": result.cases,
         "unknown_targets": result.unknown_targets,
         "fallback": result.fallback,
+        "approximate": result.approximate,
         "metrics": metrics,
     }

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.log import Ids, Log
+from nextitem.core.ordering import by_first_appearance, changes, stable_order
 from nextitem.core.sessions import Sessions
 from nextitem.core.vocabulary import UNKNOWN, Vocabulary
-from nextitem.data.ordering import by_first_appearance, changes, stable_order
 
 _HELD_OUT = 0.2
 SESSION_GAP = 6 * 3600  # seconds

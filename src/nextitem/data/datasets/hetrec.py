@@ -8,8 +8,8 @@ import numpy as np
 from nextitem.core.catalogue import Catalogue
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
+from nextitem.core.ordering import by_first_appearance
 from nextitem.data.datasets.building import Parts, log_of, parts_by_time, sessions_by_gap
-from nextitem.data.ordering import by_first_appearance
 
 _DAY = 86_400
 _LEAST_ROWS = 10

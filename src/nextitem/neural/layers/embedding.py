@@ -1,9 +1,14 @@
 """An embedding table whose step costs only the rows that it touches."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+_fills = ContextVar("fills", default=True)
 
 
 class Embedding(nn.Module):
@@ -16,9 +21,21 @@ class Embedding(nn.Module):
 
     def __init__(self, rows: int, dim: int, deviation: float = 0.05) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(rows, dim).normal_(std=deviation))
+        self.weight = nn.Parameter(torch.empty(rows, dim))
+        if _fills.get():
+            self.weight.data.normal_(std=deviation)
         self.register_buffer("moments", torch.zeros(rows, 2))
         self.touched: list[tuple[Tensor, Tensor]] = []
+
+    @staticmethod
+    @contextmanager
+    def left_unfilled() -> Iterator[None]:
+        """For tables that are about to be loaded. Drawing a million rows would take seconds."""
+        token = _fills.set(False)
+        try:
+            yield
+        finally:
+            _fills.reset(token)
 
     def forward(self, indices: Tensor) -> Tensor:
         """[n] → [n, dim]"""
@@ -41,6 +58,14 @@ class Embedding(nn.Module):
         rows, places = torch.unique(torch.cat([indices for indices, _ in parts]), return_inverse=True)
         total = self.weight.new_zeros(len(rows), self.weight.shape[1])
         return rows, total.index_add_(0, places, torch.cat([gradient for _, gradient in parts]))
+
+    def take_rows(self) -> tuple[Tensor, Tensor]:
+        """`take_gradient`, always with its rows."""
+        rows, gradient = self.take_gradient() or (None, self.weight.new_zeros(0, self.weight.shape[1]))
+        if rows is None:
+            rows = gradient.any(1).nonzero()[:, 0]
+            gradient = gradient[rows]
+        return rows, gradient
 
 
 class _Lookup(torch.autograd.Function):

@@ -8,14 +8,16 @@ from torch import Tensor
 
 _SHORTEST = 1e-12
 _HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+_FIRST_BFLOAT16_GPU = (8, 0)
 _LEAST_HALVED_CELLS = 2**17
 _ROW_MULTIPLE = 64
 
 
 def halving_pays(left: Tensor, right: Tensor) -> bool:
-    """Whether this CPU multiplies two such matrices about five times as fast in bfloat16, sums staying in float32."""
-    large = len(left) * len(right) >= _LEAST_HALVED_CELLS
-    return _HAS_BFLOAT16 and large and left.is_cpu and left.dtype == torch.float32
+    """Whether the device multiplies two such matrices several times as fast in bfloat16, sums staying in float32."""
+    if len(left) * len(right) < _LEAST_HALVED_CELLS or left.dtype != torch.float32:
+        return False
+    return _HAS_BFLOAT16 if left.is_cpu else torch.cuda.get_device_capability(left.device) >= _FIRST_BFLOAT16_GPU
 
 
 def halved(values: Tensor, padding: float = 0.0) -> Tensor:

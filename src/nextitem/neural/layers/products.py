@@ -1,4 +1,4 @@
-"""Large dense products in training, which a CPU that has bfloat16 makes in that."""
+"""Large dense products in training, which a device that has bfloat16 makes in that."""
 
 from typing import Any
 

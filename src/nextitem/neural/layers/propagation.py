@@ -37,7 +37,7 @@ class Graph(nn.Module):
 
     def _precision(self, vectors: Tensor) -> torch.dtype:
         """A product's time goes into fetching rows, so training fetches half the bytes. Sums stay in float32."""
-        large = len(self.matrix.values) > _LEAST_HALVED_ENTRIES
+        large = vectors.is_cpu and len(self.matrix.values) > _LEAST_HALVED_ENTRIES
         return torch.bfloat16 if large and torch.is_grad_enabled() and halving_pays(vectors, vectors) else vectors.dtype
 
 

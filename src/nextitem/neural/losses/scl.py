@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.core.errors import NextItemError
+from nextitem.neural import approximate
 from nextitem.neural.config import SCLConfig
 from nextitem.neural.device import to_device
 from nextitem.neural.layers.fast import halving_pays, top_places, unit
@@ -19,6 +20,7 @@ from nextitem.neural.layers.fast import halving_pays, top_places, unit
 _BLOCK_CELLS = 2**22
 _GPU_BLOCK_CELLS = 2**27
 _LEAST_HALVED_TEMPERATURE = 0.05  # below it, bfloat16 would round the exponents by more than a tenth
+_SHORTLIST = 4  # times as many as are wanted
 _COPIES = 6  # of a looked-up vector that are alive at once, gradients included
 
 
@@ -37,7 +39,7 @@ class SCLLoss(nn.Module):
             raise NextItemError("SCLLoss takes no weight. Multiply by it: loss + weight * scl(embedding.weight).")
         self.config = SCLConfig.parse(settings)
         self._calls = 0
-        self._nearest = torch.empty(0)
+        self._nearest: Callable[[Tensor], Tensor] = lambda anchors: anchors
 
     def forward(self, vectors: Tensor) -> Tensor:
         """`vectors` [items, d] need not have unit length."""
@@ -60,6 +62,10 @@ class SCLLoss(nn.Module):
             cosines = self._remembered_cosines(lookup, count, anchors)
         return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
 
+    def forget_neighbours(self) -> None:
+        """Makes the next call of the knn form search afresh."""
+        self._calls = 0
+
     def bytes_needed(self, count: int, dim: int) -> int:
         """About how much memory a call and its backward pass take."""
         config = self.config
@@ -79,9 +85,9 @@ class SCLLoss(nn.Module):
         config, device = self.config, anchors.device
         if self._calls % config.search_every == 0:
             with torch.no_grad():
-                self._nearest = nearest(unit(lookup(torch.arange(count, device=device))), config.neighbours - 1)
+                self._nearest = _finder(unit(lookup(torch.arange(count, device=device))), config.neighbours - 1)
         self._calls += 1
-        groups = torch.cat([anchors[:, None], self._nearest[anchors]], 1)  # [m, k], each anchor first
+        groups = torch.cat([anchors[:, None], self._nearest(anchors)], 1)  # [m, k], each anchor first
         vectors = unit(lookup(groups.view(-1))).view(*groups.shape, -1)
         return (vectors[:, :1] * vectors[:, 1:]).sum(2)
 
@@ -107,6 +113,21 @@ def similarity_blocks(units: Tensor, scale: float = 1.0) -> Iterator[tuple[slice
 def nearest(units: Tensor, count: int) -> Tensor:
     """[items, count] each item's closest other items."""
     return torch.cat([top_places(block, count) for _, block in similarity_blocks(units)])
+
+
+def _finder(units: Tensor, count: int) -> Callable[[Tensor], Tensor]:
+    """Gives anchors [m] their `count` closest other items. A large catalogue is searched only for those asked about."""
+    if len(units) < approximate.LEAST_ITEMS:
+        return nearest(units, count).__getitem__
+    index = approximate.VectorIndex.of(vectors := units.numpy(force=True))
+
+    def find(anchors: Tensor) -> Tensor:
+        listed = to_device(index.search(vectors[anchors.cpu().numpy()], _SHORTLIST * (count + 1)), units.device)
+        cosines = (units[listed] @ units[anchors, :, None])[:, :, 0]
+        cosines[(listed < 0) | (listed == anchors[:, None])] = -torch.inf
+        return listed.long().gather(1, top_places(cosines, count)) % len(units)
+
+    return find
 
 
 class _AllPairs(torch.autograd.Function):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from nextitem.core.scorer import Sizes, TrainingData
 from nextitem.core.space import DROPOUT, Space, Span
-from nextitem.core.trends import TRENDS, trends_of
+from nextitem.core.trends import TRENDS
 from nextitem.core.visits import FEATURES
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig, Rate, SCLConfig, Share
@@ -53,7 +53,7 @@ class Attention(Network):
         self.register_buffer("trends", torch.zeros(sizes.items, TRENDS))
 
     def prepare(self, data: TrainingData) -> None:
-        self.trends = torch.from_numpy(trends_of(data))
+        self.trends = torch.from_numpy(data.trends)
 
     def calibration(self) -> nn.Module:
         return self.corrections

@@ -56,6 +56,10 @@ class COTREC(GraphNetwork):
         self.session_weights = nn.Parameter(torch.zeros(config.layers, config.dim, config.dim))
         self.initialise()
 
+    @classmethod
+    def sweeps(cls, config: COTRECConfig) -> int:
+        return 2 + 2 * config.layers
+
     def prepare(self, data: TrainingData) -> None:
         self.graph = Graph(transition_graph(data.sessions, self.sizes.items))
 

@@ -45,6 +45,10 @@ class DHCN(GraphNetwork):
         self.graph = Graph.without_edges(sizes.items)
         self.initialise()
 
+    @classmethod
+    def sweeps(cls, config: DHCNConfig) -> int:
+        return 6
+
     def prepare(self, data: TrainingData) -> None:
         config = self.config
         self.graph = Graph(hypergraph(data.cases.prefixes, self.sizes.items, config.max_length, config.min_weight))

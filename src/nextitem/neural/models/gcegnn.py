@@ -61,6 +61,10 @@ class GCEGNN(GraphNetwork):
         self.rounds = nn.ModuleList(GlobalAttention(config.dim, config.global_dropout) for _ in range(config.rounds))
         self.initialise()
 
+    @classmethod
+    def sweeps(cls, config: GCEGNNConfig) -> int:
+        return 3 if config.l2 else 0
+
     def prepare(self, data: TrainingData) -> None:
         config = self.config
         neighbours, counts = heaviest_neighbours(data.sessions, self.sizes.items, config.window, config.neighbours)

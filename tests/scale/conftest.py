@@ -1,0 +1,1 @@
+from tests.workflow.conftest import cli, shop  # noqa: F401
