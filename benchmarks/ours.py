@@ -34,12 +34,12 @@ def export(events: str, requests: str) -> dict[str, Any]:
     log, test = nextitem.read("diginetica"), nextitem.read("diginetica:test")
     rows = zip(row_of(log.sessions.offsets).tolist(), log.ids.items.decode(log.sessions.items), strict=True)
     Path(events).write_text("session,item\n" + "".join(f"{session},{item}\n" for session, item in rows))
-    Path(requests).write_text(json.dumps(_requests(test)))
+    Path(requests).write_text(json.dumps(requests_from(test)))
     return {}
 
 
-def _requests(test: Log) -> list[list[str]]:
-    prefixes = Cases.of(test.sessions, keep_reloads=True).sample(_REQUESTS).prefixes
+def requests_from(test: Log, keep_reloads: bool = True) -> list[list[str]]:
+    prefixes = Cases.of(test.sessions, keep_reloads).sample(_REQUESTS).prefixes
     return [
         test.ids.items.decode(test.sessions.items[a:b]) for a, b in zip(prefixes.starts, prefixes.ends, strict=True)
     ]
@@ -56,7 +56,7 @@ def train(model: str, dataset: str, settings: dict[str, Any]) -> dict[str, Any]:
 
     from benchmarks.arithmetic import DenseProducts
 
-    trainer, batches = _training(model, nextitem.read(dataset), settings)
+    trainer, batches = training(model, nextitem.read(dataset), settings)
     clock = StepClock()
     for batch, cases in batches:
         trainer.step(batch, cases)
@@ -78,7 +78,7 @@ def train(model: str, dataset: str, settings: dict[str, Any]) -> dict[str, Any]:
 
 def scl_cost(model: str) -> dict[str, Any]:
     """Steps with and without SCL take turns, so that both meet the same machine."""
-    trainer, batches = _training(model, nextitem.read("diginetica"), {})
+    trainer, batches = training(model, nextitem.read("diginetica"), {})
     times: dict[float, list[float]] = {0.0: [], 1.0: []}
     for number in range(400):
         trainer.scl_weight = float(number % 2)
@@ -94,12 +94,12 @@ def save_model(model: str, path: str) -> dict[str, Any]:
         nextitem.train(log, model, **options).save(path)
         return {}
     shell = nextitem.train(log, "pop", **options)
-    trainer, batches = _training(model, log.grown_from(shell.ids), {})
+    trainer, batches = training(model, log.grown_from(shell.ids), {})
     for batch, cases in islice(batches, 50):
         trainer.step(batch, cases)
     scorer = scorer_class(model)(trainer.network, {})
-    training = replace(shell.training, model=model, settings=scorer.config.model_dump(mode="json"))
-    replace(shell, ranker=replace(shell.ranker, scorer=scorer), training=training).save(path)
+    facts = replace(shell.training, model=model, settings=scorer.config.model_dump(mode="json"))
+    replace(shell, ranker=replace(shell.ranker, scorer=scorer), training=facts).save(path)
     return {}
 
 
@@ -111,7 +111,7 @@ def recommend(path: str, requests: str) -> dict[str, Any]:
 def answer_test_split(path: str, dataset: str) -> dict[str, Any]:
     """Its prefixes one at a time, and then its sessions into a file."""
     model, test = nextitem.load(path), nextitem.read(f"{dataset}:test")
-    figures = latency(lambda session: model.recommend(session, k=20), _requests(test))
+    figures = latency(lambda session: model.recommend(session, k=20), requests_from(test))
     seconds = seconds_of(lambda: nextitem.write_recommendations(model, test, "answers.parquet"))
     return figures | {"sessions_a_second": len(test.sessions) / seconds}
 
@@ -145,7 +145,7 @@ def _log_for(model: str, name: str) -> Log:
     return replace(log, sessions=replace(log.sessions, users=users), ids=ids)
 
 
-def _training(model: str, log: Log, settings: dict[str, Any]) -> "tuple[Trainer, Iterator[tuple[Batch, Cases]]]":
+def training(model: str, log: Log, settings: dict[str, Any]) -> "tuple[Trainer, Iterator[tuple[Batch, Cases]]]":
     """A trainer as `train` sets it up, and batches without end."""
     from nextitem.neural.trainer import Trainer
 

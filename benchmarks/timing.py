@@ -45,7 +45,8 @@ def seconds_of(work: Callable[..., object], *arguments: Any) -> float:
 def latency(call: Callable[[Any], object], requests: Sequence[Any]) -> dict[str, float]:
     """One call at a time. The first tenth of the requests only warm up."""
     times = [1000 * seconds_of(call, request) for request in requests][len(requests) // 10 :]
-    return {"median_ms": statistics.median(times), "p99_ms": statistics.quantiles(times, n=100)[-1]}
+    percentiles = statistics.quantiles(times, n=100)
+    return {"median_ms": percentiles[49], "p90_ms": percentiles[89], "p99_ms": percentiles[98]}
 
 
 def answer(*jobs: Callable[..., dict[str, Any]]) -> None:

@@ -1,5 +1,6 @@
 """The commands of the main job."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -26,6 +27,7 @@ from nextitem.cli.rules import Allow, Boosts, Caps, Exclude, Where, parse_rules
 from nextitem.cli.studies import commands as studies
 from nextitem.core.errors import NextItemError
 from nextitem.core.files import check_writable
+from nextitem.core.starting import uncollected
 from nextitem.core.tables import check_table_path, write_table
 from nextitem.core.threads import limit_threads
 
@@ -220,7 +222,7 @@ def recommend(
 
         check_cluster(ray)
     rules = parse_rules(allow, exclude, where, cap, boost)
-    with limit_threads(threads):
+    with limit_threads(threads), uncollected() if sessions is None else nullcontext():
         trained = nextitem.load(model)
         if "catalogue" in reading:
             from nextitem.workflow.restocking import restock

@@ -51,7 +51,7 @@ class Listing(NamedTuple):
 
     def rows_for(self, items: Vocabulary) -> Catalogue:
         """The rows of `items`, empty for those that are not listed."""
-        return self.catalogue.take(self.items.encode(items.ids)) if self.catalogue.columns else Catalogue()
+        return self.catalogue.take(self.items.places_of(items)) if self.catalogue.columns else Catalogue()
 
     def without(self, items: Vocabulary) -> "Listing":
         """The other items, in the order of their ids, which says nothing about later events."""

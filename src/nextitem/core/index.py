@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from nextitem.core.capacity import Need
+from nextitem.core.compiled import kernel
 from nextitem.core.ordering import counts_of, stable_order
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.ranking import Allowed, Ranking, select_sparse, tie_order
@@ -156,7 +156,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct items in order of first appearance, and each element's place among them.
 
@@ -182,7 +182,7 @@ def distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found[:count], places
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def latest_distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A query's distinct items, latest first, and how many events follow the last occurrence of each."""
     backwards = np.empty(len(items), np.int32)
@@ -195,13 +195,13 @@ def latest_distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found, steps
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def similarity(shared: float, ours: float, theirs: float, jaccard: bool) -> float:
     """Jaccard or cosine, from the product of two vectors and their squared lengths, which for sets are sizes."""
     return shared / (ours + theirs - shared) if jaccard else shared / np.sqrt(ours * theirs)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _nearest(sessions: np.ndarray, start: int, stop: int, ended: np.ndarray, time: int, count: int) -> tuple[int, int]:
     """The range of the `count` sessions in the rising `sessions[start:stop]` that ended nearest to `time`."""
     if stop - start <= count:
@@ -218,7 +218,7 @@ def _nearest(sessions: np.ndarray, start: int, stop: int, ended: np.ndarray, tim
     return low, low + count
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def find_matches(index: SessionIndex, items: np.ndarray, weights: np.ndarray, time: int, count: int) -> Matches:
     """The `count` sessions nearest to `time` among those that hold any of the distinct `items`.
 
@@ -257,12 +257,12 @@ def find_matches(index: SessionIndex, items: np.ndarray, weights: np.ndarray, ti
     return Matches(sessions[start:stop], overlaps[start:stop], first_shared[start:stop], last_place[start:stop])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sketch_bit(item: Any) -> Any:
     return np.int64(1) << (np.int64(item) * 2654435761 >> 16) % _SKETCH_BITS
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count_bits(bits: int) -> int:
     count = 0
     while bits:  # LLVM turns this loop into one instruction
@@ -271,7 +271,7 @@ def _count_bits(bits: int) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _rarest_first(items: np.ndarray, item_offsets: np.ndarray) -> None:
     for end in range(1, len(items)):
         item, place = items[end], end
@@ -282,7 +282,7 @@ def _rarest_first(items: np.ndarray, item_offsets: np.ndarray) -> None:
         items[place] = item
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count_shared(index: SessionIndex, session: int, items: np.ndarray) -> int:
     first, end, shared = index.offsets[session], index.offsets[session + 1], 0
     if end - first <= _LONGEST_SCAN:
@@ -299,7 +299,7 @@ def _count_shared(index: SessionIndex, session: int, items: np.ndarray) -> int:
     return shared
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _search(
     index: SessionIndex,
     asked: _Asked,

@@ -89,7 +89,7 @@ class Log:
         """The sessions with the indices of other vocabularies, usually a model's."""
         if ids is self.ids:
             return self.sessions
-        items, users = ids.items.encode(self.ids.items.ids), ids.users.encode(self.ids.users.ids)
+        items, users = ids.items.places_of(self.ids.items), ids.users.places_of(self.ids.users)
         return _renumbered(self.sessions, items, users, ids.event_types.encode_any_case(self.ids.event_types.ids))
 
     def grown_from(self, ids: Ids) -> Self:

@@ -58,6 +58,12 @@ def by_first_appearance(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mapped.take(new, codes), old
 
 
+def among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """`np.isin` for hashes, where it takes ten times as long."""
+    known = np.sort(known)
+    return known.searchsorted(values, "left") < known.searchsorted(values, "right")
+
+
 def counts_of(codes: np.ndarray, size: int) -> np.ndarray:
     """[size] `np.bincount` without its 64-bit copy of `codes`, and without UNKNOWN."""
     counts = np.zeros(size + 1, np.int64)

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.ranking import Allowed, Ranking, is_allowed, tie_order
 from nextitem.core.reshaping import Shape
 from nextitem.core.results import Explanation
@@ -102,7 +102,7 @@ class Ranker:
             yield batch, self.rank(prefixes[batch], k, rules)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fill(best: Ranking, allowed: Allowed, popular: np.ndarray, shares: np.ndarray) -> None:
     """Completes short rows with popular items, scored by their share of events and below every item of the scorer."""
     k = best.items.shape[1]

@@ -7,8 +7,8 @@ and it favours neither old nor popular items, so a model that scores everything 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.errors import NextItemError
 from nextitem.core.ragged import spans
 from nextitem.core.vocabulary import UNKNOWN
@@ -49,13 +49,13 @@ class Ranking(NamedTuple):
         return Ranking(self.items[start:stop], self.scores[start:stop])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def tie_order(item: int) -> int:
     """Among equal scores the lowest of these comes first. It is a bijection on 32 bits (Fibonacci hashing)."""
     return ((np.int64(item) + 1) * 2654435761) & 0xFFFFFFFF  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def is_allowed(allowed: Allowed, row: int, item: int) -> bool:
     if len(allowed.mask) and not allowed.mask[item]:
         return False
@@ -65,7 +65,7 @@ def is_allowed(allowed: Allowed, row: int, item: int) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _offer(best: Ranking, allowed: Allowed, row: int, item: int, score: float) -> None:
     if score != score:
         raise NextItemError("The model gave a score that is not a number. Train it again with a lower learning_rate.")
@@ -85,7 +85,7 @@ def _offer(best: Ranking, allowed: Allowed, row: int, item: int, score: float) -
         items[row, place], scores[row, place] = item, score
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def select_sparse(best: Ranking, allowed: Allowed, row: int, items: np.ndarray, scores: np.ndarray) -> None:
     """Merges distinct `items` with their float32 `scores` into one row of `best`."""
     for position in range(len(items)):
@@ -93,7 +93,7 @@ def select_sparse(best: Ranking, allowed: Allowed, row: int, items: np.ndarray, 
             _offer(best, allowed, row, items[position], scores[position])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def select_dense(best: Ranking, allowed: Allowed, rows: np.ndarray, scores: np.ndarray) -> None:
     """Fills the given `rows` of `best` from float32 `scores` [rows, items]."""
     for place, row in enumerate(rows):

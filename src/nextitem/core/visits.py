@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from nextitem.core.compiled import kernel
 
 FEATURES = 16
 OF_THE_ROW = 11  # the features from this one on are the same for all visits of a row
@@ -18,7 +19,7 @@ class Visits(NamedTuple):
     features: np.ndarray  # [visits, FEATURES], each roughly between 0 and 2
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def visits_of(offsets: np.ndarray, items: np.ndarray) -> Visits:
     visit_offsets = np.zeros(len(offsets), np.int64)
     rows, distinct = np.empty(len(items), np.int64), np.empty(len(items), np.int64)

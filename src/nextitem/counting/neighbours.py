@@ -4,9 +4,9 @@ from math import exp
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
+from nextitem.core.compiled import kernel
 from nextitem.core.index import Matches, SessionIndex, find_matches, latest_distinct, similarity
 from nextitem.core.scorer import ModelConfig
 from nextitem.core.sessions import Queries
@@ -58,7 +58,7 @@ def write_neighbours(sheet: Sheet, index: SessionIndex, item_weights: np.ndarray
     over_rows(lambda start, stop: _write_rows(sheet, index, item_weights, voting, asked, start, stop), len(asked.users))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _write_rows(
     sheet: Sheet, index: SessionIndex, item_weights: np.ndarray, voting: Voting, asked: Asked, start: int, stop: int
 ) -> None:
@@ -67,7 +67,7 @@ def _write_rows(
         write_row(sheet, row, items, totals)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def weigh_query(asked: Asked, row: int, rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A query's distinct items, latest first, with how many events follow each and the weight that this gives it."""
     items, steps = latest_distinct(asked.items[asked.offsets[row] : asked.offsets[row + 1]])
@@ -77,7 +77,7 @@ def weigh_query(asked: Asked, row: int, rate: float) -> tuple[np.ndarray, np.nda
     return items, steps, weights
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def vote(
     index: SessionIndex, item_weights: np.ndarray, voting: Voting, asked: Asked, row: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +114,7 @@ def vote(
     return found, totals
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _similarities(
     index: SessionIndex, voting: Voting, matches: Matches, weights: np.ndarray, user: int, time: int
 ) -> np.ndarray:
@@ -140,7 +140,7 @@ def _similarities(
     return similarities
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
     """The places of the `count` largest values, which are not negative. Of equal values the later ones are taken."""
     bar = -1.0

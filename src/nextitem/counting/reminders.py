@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
+from nextitem.core.compiled import kernel
 from nextitem.core.history import Past
 from nextitem.core.index import SessionIndex, distinct
 from nextitem.core.ragged import lengths_of, spans
@@ -65,7 +65,7 @@ def write_reminded(
     over_rows(lambda *span: _write_rows(sheet, index, item_weights, voting, asked, reminders, *span), len(asked.users))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _write_rows(
     sheet: Sheet,
     index: SessionIndex,
@@ -91,7 +91,7 @@ def _write_rows(
         write_row(sheet, row, items, totals)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _similar_items(reminders: Reminders, voting: Voting, asked: Asked, row: int) -> tuple[np.ndarray, np.ndarray]:
     """Σ sim(s, n) over the user's latest sessions n that hold each item, up to a common factor."""
     ours, _, weights = weigh_query(asked, row, voting.query_rate)
@@ -113,7 +113,7 @@ def _similar_items(reminders: Reminders, voting: Voting, asked: Asked, row: int)
     return tally(voted[:count], votes[:count], True)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _scale(values: np.ndarray, top: float) -> None:
     largest = 0.0
     for value in values:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.index import distinct, latest_distinct
 from nextitem.core.ranking import Allowed, Ranking, select_sparse
 from nextitem.counting.sparse import places_in, tally
@@ -37,7 +37,7 @@ class Postings(NamedTuple):
     weights: np.ndarray  # float32
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _entries(known: Attributes, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms of all `items`, their weights, and the place in `items` of each one's owner."""
     count = 0
@@ -52,7 +52,7 @@ def _entries(known: Attributes, items: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return terms, weights, owners
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def compare(
     known: Attributes,
     fields: int,
@@ -112,7 +112,7 @@ def compare(
     return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def search(
     best: Ranking,
     allowed: Allowed,

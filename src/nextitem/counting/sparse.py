@@ -4,8 +4,8 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.index import distinct
 from nextitem.core.ragged import lengths_of
 from nextitem.core.ranking import Allowed, Ranking, select_sparse
@@ -68,7 +68,7 @@ def write_votes(sheet: Sheet, votes: Votes, add: bool = True) -> None:
     over_rows(lambda start, stop: _write_votes(sheet, votes, add, start, stop), len(votes.offsets) - 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _write_votes(sheet: Sheet, votes: Votes, add: bool, start: int, stop: int) -> None:
     for row in range(start, stop):
         first, end = votes.offsets[row], votes.offsets[row + 1]
@@ -76,7 +76,7 @@ def _write_votes(sheet: Sheet, votes: Votes, add: bool, start: int, stop: int) -
         write_row(sheet, row, items, totals)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def tally(items: np.ndarray, weights: np.ndarray, add: bool) -> tuple[np.ndarray, np.ndarray]:
     """The distinct items, each with the sum of its weights, or else with the largest."""
     found, places = distinct(items)
@@ -90,7 +90,7 @@ def tally(items: np.ndarray, weights: np.ndarray, add: bool) -> tuple[np.ndarray
     return found, totals
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def write_row(sheet: Sheet, row: int, items: np.ndarray, totals: np.ndarray) -> None:
     """Answers one query from the totals of distinct items. Evidence, however faded, scores above 0."""
     scores = np.empty(len(items), np.float32)
@@ -105,7 +105,7 @@ def write_row(sheet: Sheet, row: int, items: np.ndarray, totals: np.ndarray) -> 
             sheet.scores[row, column] = scores[places[column]]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def places_in(items: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Where each of `wanted` stands among the distinct `items`, or a place past their end if it is not among them."""
     both = np.empty(len(items) + len(wanted), np.int32)

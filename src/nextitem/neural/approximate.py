@@ -102,7 +102,7 @@ class VectorIndex:
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        return cls(**state.arrays, **state.values)
+        return cls(**state.arrays, **state.values)  # type: ignore[arg-type]
 
 
 def _widened(vectors: np.ndarray, extra: np.ndarray | float) -> np.ndarray:

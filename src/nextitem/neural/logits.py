@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 
+from nextitem.core.compiled import kernel, loose_kernel
 from nextitem.core.index import distinct
 from nextitem.core.ordering import stable_order
 from nextitem.core.ranking import Allowed, Ranking, select_dense, select_sparse
@@ -107,7 +107,7 @@ class Shortlisted(NamedTuple):
         return self.products.at(offsets, items)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@loose_kernel
 def _logits(products: Products, row: int, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row's overridden items and then the other distinct `items`, their logits, and where `items` stand."""
     first, count = products.offsets[row], products.offsets[row + 1] - products.offsets[row]
@@ -126,7 +126,7 @@ def _logits(products: Products, row: int, items: np.ndarray) -> tuple[np.ndarray
     return found, logits, places[count:]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _at(products: Products, offsets: np.ndarray, items: np.ndarray) -> np.ndarray:
     out = np.empty(len(items), np.float32)
     for row in range(len(offsets) - 1):
@@ -136,7 +136,7 @@ def _at(products: Products, offsets: np.ndarray, items: np.ndarray) -> np.ndarra
     return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _select(best: Ranking, allowed: Allowed, products: Products, rows: np.ndarray, listed: np.ndarray) -> None:
     """`listed` has a list for each of `rows`, or one for all."""
     for place, row in enumerate(rows):

@@ -1,12 +1,14 @@
 """DTC's counterfactual matching, and what its pairs mean for each session's losses."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from nextitem.core.index import Measure, SessionIndex
 from nextitem.core.vocabulary import UNKNOWN
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def match(index: SessionIndex, measure: Measure, random: np.random.Generator) -> np.ndarray:
@@ -37,11 +39,13 @@ class Pairs(NamedTuple):
 
     weights: np.ndarray  # [sessions] float32: 1 + α · how many sessions have this one as their partner
     terms: np.ndarray  # [sessions] float32: how many m(s; ·) there are
-    labels: sparse.csr_array  # [sessions, items] float32: the share of those terms whose other session holds the item
+    labels: "csr_array"  # [sessions, items] float32: the share of those terms whose other session holds the item
 
     @classmethod
     def of(cls, index: SessionIndex, partners: np.ndarray, alpha: float) -> "Pairs":
         """With an `alpha` of 0 there is no second tower, and so no m(s′; s)."""
+        from scipy import sparse  # Slow to import, and answering queries does not need it.
+
         count, matched = len(partners), np.flatnonzero(partners != UNKNOWN)
         chosen = np.bincount(partners[matched], minlength=count)
         links = sparse.csr_array((np.ones(len(matched)), (matched, partners[matched])), shape=(count, count))

@@ -20,6 +20,7 @@ from nextitem.core.vocabulary import UNKNOWN
 from nextitem.evaluation.metrics import gains, rank_targets
 from nextitem.neural import approximate, schedule, together
 from nextitem.neural.batch import Batch
+from nextitem.neural.config import NetworkConfig
 from nextitem.neural.device import limited_threads, seeded
 from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.logits import AllLogits, Products, Shortlisted, tuned_index
@@ -41,6 +42,7 @@ class NetworkScorer(Scorer):
 
     network_class: ClassVar[type[Network]]
     learns_target = True
+    config: NetworkConfig
 
     def __init__(self, network: Network, notes: dict[str, Any], table: ItemTable | None = None) -> None:
         self.network, self.config, self._notes = network.eval(), network.config, notes
@@ -178,7 +180,7 @@ class NetworkScorer(Scorer):
             cases = data.validation or data.newest(_TUNING_EVENTS).cases
             queries = cases.sample(_TUNING_CASES).prefixes.queries(self.config.max_length)
             if len(rows := queries.lengths.nonzero()[0]):
-                self.index, self.notes["index recall"] = tuned_index(self.products(queries.take(rows)), self.table)
+                self.index, self.notes["index_recall"] = tuned_index(self.products(queries.take(rows)), self.table)
                 self.__dict__.pop("block_height", None)
         return self
 

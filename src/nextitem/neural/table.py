@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
+
+from nextitem.core.compiled import loose_kernel
 
 _LEAST_ROUNDED_CELLS = 500_000
 _LEAST_ONEDNN_ROWS = 8
@@ -52,7 +53,7 @@ class ItemTable:
         return torch.nn.functional.linear(sessions, self.vectors, self.bias)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@loose_kernel
 def _scan(sessions: np.ndarray, codes: np.ndarray, steps: np.ndarray, bias: np.ndarray) -> np.ndarray:
     dim, count = codes.shape
     logits = np.zeros((len(sessions), count), np.float32)

@@ -1,8 +1,8 @@
 """Features of a candidate within one session or one user's past. Row r has the candidates from `offsets[r]` on."""
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel, loose_kernel
 from nextitem.core.index import distinct
 from nextitem.core.visits import FEATURES, OF_THE_ROW, Visits
 from nextitem.counting.sparse import places_in
@@ -11,7 +11,7 @@ TYPE_SLOTS = 4
 _COMPARED = 12
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def visit_features(offsets: np.ndarray, candidates: np.ndarray, visits: Visits) -> np.ndarray:
     """Whether the item is in the session, its recency and count there, and the session's length and variety."""
     out = np.zeros((len(candidates), 1 + FEATURES), np.float32)
@@ -26,7 +26,7 @@ def visit_features(offsets: np.ndarray, candidates: np.ndarray, visits: Visits) 
     return out
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@loose_kernel
 def _dot(vectors: np.ndarray, left: int, right: int) -> float:
     total = np.float32(0)
     for column in range(vectors.shape[1]):
@@ -34,7 +34,7 @@ def _dot(vectors: np.ndarray, left: int, right: int) -> float:
     return total  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def likeness_features(offsets: np.ndarray, candidates: np.ndarray, visits: Visits, vectors: np.ndarray) -> np.ndarray:
     """Cosines with the latest and the one before; the largest, the mean and a faded mean; the session's coherence."""
     out = np.zeros((len(candidates), 7), np.float32)
@@ -58,12 +58,12 @@ def likeness_features(offsets: np.ndarray, candidates: np.ndarray, visits: Visit
     return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _log_seconds(microseconds: int) -> float:
     return np.log1p(max(microseconds, 0) / 1e6) / 4
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def time_features(
     offsets: np.ndarray, candidates: np.ndarray, event_offsets: np.ndarray, events: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
@@ -86,7 +86,7 @@ def time_features(
     return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def type_features(
     offsets: np.ndarray, candidates: np.ndarray, event_offsets: np.ndarray, events: np.ndarray, slots: np.ndarray
 ) -> np.ndarray:
@@ -109,7 +109,7 @@ def type_features(
     return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def past_features(
     offsets: np.ndarray,
     candidates: np.ndarray,

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.index import distinct
 from nextitem.core.ordering import stable_order
 from nextitem.core.ragged import offsets_of, row_of
@@ -48,7 +48,7 @@ class Links(NamedTuple):
         return cls(*table, data.item_counts.astype(np.float32), pairs[order], items[firsts[order] + 2])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count(
     items: np.ndarray, rows: np.ndarray, by_item: np.ndarray, first_event: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,7 +90,7 @@ def _count(
     return offsets, partners[: offsets[-1]].copy(), strengths[: offsets[-1]].copy()
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _entry(links: Links, item: int, partner: int) -> int:
     """Where `partner` stands in the row of `item`, or −1."""
     start, end = links.offsets[item], links.offsets[item + 1]
@@ -98,14 +98,14 @@ def _entry(links: Links, item: int, partner: int) -> int:
     return low if low < end and links.partners[low] == partner else -1
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def times_followed(links: Links, item: int, partner: int) -> float:
     """How often `partner` came after `item`, where a meeting d events later counts 1 / d."""
     entry = _entry(links, item, partner)
     return 0.0 if entry < 0 else _COUNTS[links.strengths[entry, LATER]]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def link_features(
     links: Links,
     offsets: np.ndarray,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.ranking import Allowed, Ranking, select_sparse
 from nextitem.core.scorer import Scorer
 from nextitem.core.sessions import Queries
@@ -41,7 +41,7 @@ class Panel:
             yield rows, pool, self.evidence.features(block, pool, self.sources, self.vectors)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def select(
     best: Ranking, free: Allowed, rows: np.ndarray, offsets: np.ndarray, items: np.ndarray, scores: np.ndarray
 ) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.index import distinct
 from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.scorer import Scorer
@@ -70,7 +70,7 @@ def gather(
     return Pool(offsets, items, proposers, opinions, lists[MAIN])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _unite(proposals: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Source s made the proposals in the columns up to `bounds[s]`."""
     offsets = np.zeros(len(proposals) + 1, np.int64)
@@ -91,7 +91,7 @@ def _unite(proposals: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.nd
     return offsets, items[: offsets[-1]], proposers[: offsets[-1]]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _opine(
     out: np.ndarray,
     column: int,

@@ -96,7 +96,7 @@ SOURCES = {
     MAIN: Source(scorer_for(Attention), 1.0, takes_all=True),
     "gru4rec": Source(
         scorer_for(GRU4Rec),
-        0.5,
+        4.0,  # which counts its training in every update too
         settings={"epochs": 5, "least_epochs": 5},
         applies=_is_large,
         proposes=False,

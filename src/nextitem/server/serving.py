@@ -6,11 +6,16 @@ import socket
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nextitem.core.errors import NextItemError
+from nextitem.core.starting import uncollected
 from nextitem.core.threads import limit_threads, thread_count
 from nextitem.server import journal
 from nextitem.server.options import BACKLOG, ServeOptions, seconds_in
+
+if TYPE_CHECKING:
+    from nextitem.server.supervisor import Supervisor
 
 _MOST_WORKERS = 8
 
@@ -24,22 +29,30 @@ def serve(model: str | os.PathLike[str], options: ServeOptions) -> None:
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="nextitem-serve-") as scratch:
         # Each is read when its library is imported. A pool of threads would not survive the fork.
         os.environ |= {"PROMETHEUS_MULTIPROC_DIR": scratch, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        from nextitem.server.event_log import EventLog
-        from nextitem.server.source import Source
-        from nextitem.server.stores import open_store
-        from nextitem.server.supervisor import Supervisor
-
-        store = Path(scratch, "sessions.sqlite")
-        if options.log_dir:
-            log = EventLog(options.log_dir)
-            log.create()
-            store = log.store
-        options = options.model_copy(update={"session_store": options.session_store or str(store)})
-        open_store(str(options.session_store), seconds_in(options.session_expiry)).close()
+        with uncollected():
+            supervisor = _prepared(model, options, listeners, Path(scratch))
         with limit_threads(1):
-            supervisor = Supervisor(Source(model, options.catalogue, Path(scratch)), options, listeners, Path(scratch))
             journal.start()
             supervisor.run()
+
+
+def _prepared(
+    model: str | os.PathLike[str], options: ServeOptions, listeners: list[socket.socket], scratch: Path
+) -> "Supervisor":
+    from nextitem.server.event_log import EventLog
+    from nextitem.server.source import Source
+    from nextitem.server.stores import open_store
+    from nextitem.server.supervisor import Supervisor
+
+    store = scratch / "sessions.sqlite"
+    if options.log_dir:
+        log = EventLog(options.log_dir)
+        log.create()
+        store = log.store
+    options = options.model_copy(update={"session_store": options.session_store or str(store)})
+    open_store(str(options.session_store), seconds_in(options.session_expiry)).close()
+    with limit_threads(1):
+        return Supervisor(Source(model, options.catalogue, scratch), options, listeners, scratch)
 
 
 def _listen(host: str, port: int, count: int) -> list[socket.socket]:

@@ -141,8 +141,12 @@ def _geometry(panel: _Panel) -> None:
 
 
 def _cost(panel: _Panel) -> None:
-    _scatter(panel, lambda summary: (summary.measures["train_seconds"], panel.value(summary)), lambda summary: "")
-    panel.axes.set(xlabel="training time, s", ylabel=panel.metric_name)
+    by_processor = all(
+        "cpu_seconds" in each.measures and "gpu_memory_mb" not in each.measures for _, each in panel.found
+    )
+    cost, label = ("cpu_seconds", "processor time, s") if by_processor else ("train_seconds", "training time, s")
+    _scatter(panel, lambda summary: (summary.measures[cost], panel.value(summary)), lambda summary: "")
+    panel.axes.set(xlabel=label, ylabel=panel.metric_name)
     panel.axes.set_xlim(left=0)
 
 

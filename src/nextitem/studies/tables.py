@@ -13,6 +13,7 @@ _INTERVAL_OF = "hr@20"
 SMOKE_RUN = "This is a smoke run on a sliver of the data. Its figures mean nothing."
 MEASURES = {
     "train_seconds": ("training, s", ",.1f"),
+    "cpu_seconds": ("processor, s", ",.0f"),
     "latency_ms": ("latency, ms", ".2f"),
     "peak_memory_mb": ("memory, MB", ",.0f"),
     "gpu_memory_mb": ("GPU memory, MB", ",.0f"),

@@ -24,10 +24,12 @@ def measured() -> Iterator[dict[str, Any]]:
     usage: dict[str, Any] = {}
     _reset_peaks()
     compiling = TimingListener()  # Only a model's first run ever would pay for that.
-    began = time.perf_counter()
+    began, used = time.perf_counter(), time.process_time()
     with install_listener("numba:compiler_lock", compiling):
         yield usage
-    usage["train_seconds"] = time.perf_counter() - began - (compiling.duration if compiling.done else 0)
+    compiled = compiling.duration if compiling.done else 0
+    usage["train_seconds"] = time.perf_counter() - began - compiled
+    usage["cpu_seconds"] = max(time.process_time() - used - compiled, 0)  # which other work and pauses leave alone
     if peak := _system_fact("/proc/self/status", r"VmHWM:\s*(\d+)"):
         usage["peak_memory_mb"] = int(peak) * 1024 / _MEGABYTE
     usage["device"] = _system_fact("/proc/cpuinfo", r"model name\s*: (.+)") or f"{platform.machine()} CPU"

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Log
+from nextitem.core.ordering import among
 from nextitem.core.progress import Progress, progress_for
 from nextitem.core.ranker import Rules
 from nextitem.core.results import Written
@@ -45,7 +46,7 @@ def evaluate(
         whole = read(log, like=model.layout)
         if target := model.training.target:
             checked_target(whole, target, "the log to evaluate")
-        trained_on = np.isin(whole.fingerprints(), model.fingerprints)
+        trained_on = among(whole.fingerprints(), model.fingerprints)
         unseen = whole.take(np.flatnonzero(~trained_on)) if trained_on.any() else whole
         cases = cases_of(unseen, model.ids, model.training.keep_reloads, target)
         skipped = int(trained_on.sum())

@@ -56,7 +56,7 @@ def merge(memory: Memory, ids: Ids, log: Log) -> Merged:
         if host is not None and fresh.any():
             grown[host[0]] = _continued(host[1], session.keep_events(fresh))
 
-    untouched = memory.take(np.setdiff1d(np.arange(len(old)), list(grown)))
+    untouched = memory.take(np.delete(np.arange(len(old)), list(grown)))
     untouched = replace(untouched, sessions=_alike(untouched.sessions, new)[0])
     changed = Sessions.joined([*grown.values(), new.take(np.flatnonzero(~absorbed))])
     repeated -= len(untouched.sessions.items) + len(changed.items) - len(old.items)

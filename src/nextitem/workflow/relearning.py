@@ -9,6 +9,7 @@ from nextitem.core.catalogue import Listing
 from nextitem.core.errors import NextItemError
 from nextitem.core.log import Ids, Log
 from nextitem.core.memory import Memory
+from nextitem.core.ordering import counts_of, stable_order
 from nextitem.core.scorer import Scorer, TrainingData
 from nextitem.recommender import Recommender
 from nextitem.workflow.ageing import freshened
@@ -33,12 +34,12 @@ def relearned(
         events=len(sessions.items),
         sessions=len(sessions),
         items=len(ids.items),
-        users=int(np.count_nonzero(np.unique(sessions.users) >= 0)),
+        users=int(np.count_nonzero(counts_of(sessions.users, len(ids.users)))),
         trained_until=None if sessions.times is None else int(sessions.times.max()),
         notes=scorer.notes,
     )
     rebuilt = packaged(scorer, data, log, training, model.fingerprints)
     ranker = freshened(rebuilt.ranker, memory, len(ids.items)) if memory.periods else rebuilt.ranker
     if sessions.times is not None:  # sessions that went on, or came late, were learned last
-        memory = memory.take(np.argsort(sessions.times[sessions.offsets[:-1]], kind="stable"))
+        memory = memory.take(stable_order(sessions.times[sessions.offsets[:-1]]))
     return replace(rebuilt, ranker=ranker, memory=memory)

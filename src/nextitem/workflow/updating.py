@@ -10,6 +10,7 @@ import numpy as np
 from nextitem.core.errors import NextItemError
 from nextitem.core.files import check_writable
 from nextitem.core.log import Log
+from nextitem.core.ordering import among
 from nextitem.core.progress import Progress, progress_for
 from nextitem.core.ranker import Rules
 from nextitem.core.scorer import Run
@@ -124,7 +125,7 @@ def _learn(model: Recommender, whole: Log, keep: str | None, expire_after: str |
     before, old_ids = with_periods(memory_of(model), keep, expire_after), model.learned_ids
     allowed = without_sessions_of(whole, before.forgotten)
     fingerprints = allowed.fingerprints() if len(allowed.sessions) else model.fingerprints[:0]
-    unlearned = ~np.isin(fingerprints, model.fingerprints)
+    unlearned = ~among(fingerprints, model.fingerprints)
     log = allowed.take(np.flatnonzero(unlearned))
     events = [len(each.sessions.items) for each in (whole, allowed, log)]
     merged = merge(before, old_ids, log) if len(log.sessions) else None

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.index import distinct, read_only
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.sessions import MICROSECONDS_A_DAY, Queries, Sessions
@@ -49,7 +49,7 @@ def familiar_items(queries: Queries, past: Sessions, starts: np.ndarray, stops: 
     return Familiar(offsets, row_of(offsets), items[: offsets[-1]], features[: offsets[-1]])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _describe(
     asked: _Events, past: _Events, stops: np.ndarray, counts: np.ndarray, items: np.ndarray, features: np.ndarray
 ) -> np.ndarray:
@@ -82,7 +82,7 @@ def _describe(
     return lengths
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count_past(table: np.ndarray, places: np.ndarray, ours: int, offsets: np.ndarray, stop: int) -> None:
     """`places` are the past's events from the latest back, as rows of `table`. Row 0 is the session's latest item."""
     first, ago, lately, slowly = 0, 0, 1.0, 1.0
@@ -113,7 +113,7 @@ def _count_past(table: np.ndarray, places: np.ndarray, ours: int, offsets: np.nd
         first, ago, lately, slowly = end, ago + 1, 0.7 * lately, 0.95 * slowly
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count_times(table: np.ndarray, places: np.ndarray, times: np.ndarray, end: int, now: int) -> float:
     """Returns how long the user has been away. Ages count from then, so they mean the same however old the model is."""
     if not len(places):
@@ -129,7 +129,7 @@ def _count_times(table: np.ndarray, places: np.ndarray, times: np.ndarray, end: 
     return min(np.log1p(max(now - times[end - 1], 0) / MICROSECONDS_A_DAY) / 3, 2.0)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _finish(table: np.ndarray, size: int, ours: int, past_events: int, away: float) -> None:
     """Turns sums into logarithms or means, and adds what all of the row's entries share."""
     known = 0.0

@@ -8,7 +8,8 @@ with its neighbours at some moment), of which there are at most two an event.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from nextitem.core.compiled import kernel
 
 INCOMING, OUTGOING = 0, 1
 
@@ -25,7 +26,7 @@ class GrowingGraph(NamedTuple):
     shares: np.ndarray  # [edges] float32: 1 / the number of edges in the slot
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def growing_graph(items: np.ndarray, starts: np.ndarray, reads: np.ndarray) -> GrowingGraph:
     """Case c's prefix is `items[starts[c] : reads[c] + 1]`."""
     pairs = (reads + 1 - starts).sum()

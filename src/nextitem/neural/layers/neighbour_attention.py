@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn.functional import embedding_bag, leaky_relu_
 
+from nextitem.core.compiled import loose_kernel
 from nextitem.neural.losses.softmax import ABSENT
 
 SLOPE = 0.2
-_FAST_MATH = {"reassoc", "contract", "nsz"}
 
 
 def attend(keys: Tensor, states: Tensor, count_key: Tensor, query: Tensor, nodes: Tensor, counts: Tensor) -> Tensor:
@@ -49,7 +48,7 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST_MATH)
+@loose_kernel
 def _forward(
     keys: np.ndarray,
     states: np.ndarray,
@@ -81,7 +80,7 @@ def _forward(
     return sums, weights
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST_MATH)
+@loose_kernel
 def _backward(
     keys: np.ndarray,
     states: np.ndarray,

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
+
+from nextitem.core.compiled import loose_kernel
 
 
 def pair_dots(left: Tensor, right: Tensor, left_rows: Tensor, right_rows: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ class _PairDots(torch.autograd.Function):
         return torch.from_numpy(d_left), torch.from_numpy(d_right), None, None
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@loose_kernel
 def _dots(left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
     dots = np.zeros(len(left_rows), left.dtype)
     for pair in range(len(dots)):
@@ -38,7 +39,7 @@ def _dots(left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows
     return dots
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@loose_kernel
 def _spread(
     left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray, gradient: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

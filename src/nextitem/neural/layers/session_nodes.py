@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextitem.core.compiled import kernel
 from nextitem.core.ragged import row_of
 
 EDGE_KINDS = 4  # to itself, forward, backward, both ways
@@ -19,7 +19,7 @@ class Nodes(NamedTuple):
     of_neighbours: np.ndarray  # [entries, k] the nodes of its neighbours
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def nodes_of(offsets: np.ndarray, items: np.ndarray, neighbours: np.ndarray) -> Nodes:
     """The nodes for the rows' `items` and for their `neighbours` [catalogue, k], where k may be 0."""
     width = neighbours.shape[1]

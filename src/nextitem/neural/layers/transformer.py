@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from nextitem.core.compiled import kernel
 from nextitem.core.history import Past
 from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
 from nextitem.core.sessions import Queries
@@ -108,7 +108,7 @@ class _Shelves(NamedTuple):
         return cls(to_device(tokens, device), to_device(slots, device), hidden.clamp_(max=1).mul_(_HIDDEN_SCORE))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _shelved(offsets: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's first and end slot. A row that does not fit in the rest of a shelf starts the next."""
     lengths = offsets[1:] - offsets[:-1]
