@@ -37,7 +37,7 @@ def test_a_training_session_sees_neither_itself_nor_later_ones(timed):
     training, rows = random_sessions(0, count=60, timed=timed), np.arange(60)[::-1]
     starts = training.times[training.offsets[rows]] if timed else rows
     expected = [expected_past(training, *case) for case in zip(training.users[rows], starts, strict=True)]
-    past = UserHistory.of(training).before_training(training, rows)
+    past = UserHistory.of(training).before(training.whole()[rows].queries(1), training=True)
     assert_past(past, expected)
     assert_past(past[5:9], expected[5:9])
 

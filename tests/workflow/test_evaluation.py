@@ -123,7 +123,7 @@ def test_memory_is_flat_however_many_cases_meet_300_000_items():
     network = model_class("fpmc")(model_class("fpmc").Config.parse({"dim": 2}), Sizes(300_000))
     ranker, peaks = Ranker(scorer_class("fpmc")(network, {}), np.ones(300_000, int), True), []
     blocks = ranker.scorer.blocks(sessions_of([[1]] * 100).whole().queries(1))
-    assert max(ranker.scorer.logits(block).numel() for _, block in blocks) <= 8_000_000
+    assert max(ranker.scorer.logits(block).matrix.numel() for _, block in blocks) <= 8_000_000
     ranker = replace(ranker, scorer=scorer_class("recent").restore(nextitem.core.scorer.State(), ModelConfig()))
     for count in (100, 3000, 30_000):
         cases = Cases.of(sessions_of(np.random.default_rng(0).integers(300_000, size=(count, 2))), True)

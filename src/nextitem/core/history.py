@@ -83,14 +83,6 @@ class UserHistory:
         assert queries.numbers is not None
         return history._ended_before(queries.users, queries.numbers + (0 if training else self._next_row))
 
-    def before_training(self, training: Sessions, rows: np.ndarray) -> Past:
-        """For the sessions `rows` of those that the history was made from, only the same user's earlier ones.
-
-        A training case must use this: without times, `before` would show it its own session and later ones.
-        """
-        started = rows if training.times is None else training.times[training.offsets[rows]]
-        return self._ended_before(training.users[rows], started)
-
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {**self.sessions.to_arrays(), "rows": self.rows, "ends": self.ends, "keys": self.keys}
 

@@ -167,6 +167,13 @@ class Scorer(ABC):
         """A scorer for `data`, whose first `known_sessions` this one has learned. The vocabularies may have grown."""
         return self.fit(data, self.config, run)
 
+    def updater(self) -> Callable[[TrainingData, int, Run], Self]:
+        """`update` for a caller that is about to let this scorer go. It holds only what it starts from."""
+        model, config = type(self), self.config
+        if model.update is not Scorer.update:
+            return self.update
+        return lambda data, known_sessions, run: model.fit(data, config, run)
+
     def forget(self, data: TrainingData, users: np.ndarray, run: Run) -> Self:
         """A scorer that keeps nothing under the indices `users`, whose sessions `data` no longer holds."""
         return self.update(data, len(data.sessions), run)

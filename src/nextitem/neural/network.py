@@ -87,6 +87,12 @@ class Network(nn.Module):
         """How many tensors as large as the whole item table a step makes."""
         return 0
 
+    def tables_and_shared(self) -> tuple[list[Embedding], list[nn.Parameter]]:
+        """The embedding tables, and the weights that all items share."""
+        tables = [module for module in self.modules() if isinstance(module, Embedding)]
+        in_tables = {table.weight for table in tables}
+        return tables, [weight for weight in self.parameters() if weight not in in_tables]
+
     def set_buffers(self, buffers: Mapping[str, Tensor]) -> None:
         for name, tensor in buffers.items():
             if not torch.equal(tensor, self.get_buffer(name)):

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.network import Network
 
 _ROW_MEMORY = 0.99
@@ -18,12 +17,9 @@ class Optimiser:
 
     def __init__(self, network: Network) -> None:
         self._config = network.config
-        self._tables = [module for module in network.modules() if isinstance(module, Embedding)]
-        in_tables = {table.weight for table in self._tables}
+        self._tables, shared = network.tables_and_shared()
         self._moments = {
-            weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
-            for weight in network.parameters()
-            if weight not in in_tables
+            weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(())) for weight in shared
         }
 
     def tensors(self) -> list[Tensor]:

@@ -11,7 +11,6 @@ from torch import Tensor, distributed
 from nextitem.core.errors import NextItemError
 from nextitem.core.sessions import Cases
 from nextitem.core.team import Team
-from nextitem.neural.layers.embedding import Embedding
 from nextitem.neural.network import Network
 
 _Value = TypeVar("_Value")
@@ -55,9 +54,7 @@ def share_of(cases: Cases, team: Team) -> Cases:
 def average(network: Network, loss: Tensor) -> Tensor:
     """Replaces the gradients by the team's means, and gives the mean loss. Of a table, only touched rows travel."""
     size, rank = distributed.get_world_size(), distributed.get_rank()
-    tables = [module for module in network.modules() if isinstance(module, Embedding)]
-    in_tables = {table.weight for table in tables}
-    shared = [weight for weight in network.parameters() if weight not in in_tables]
+    tables, shared = network.tables_and_shared()
     touched = [table.take_rows() for table in tables]
 
     counts = loss.new_zeros(len(tables), size)  # exact up to 2²⁴ rows, and so they can ride with the gradients

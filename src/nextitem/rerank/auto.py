@@ -119,20 +119,27 @@ class Auto(Scorer):
         return max(map(blended, SHARES), key=lambda model: _quality(model, data, cases))
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
-        newest = data.newest(self.config.max_events)
-        evidence = Evidence.of(newest, self.panel.evidence)
-        sources: dict[str, Scorer] = {}
-        for name, source in self.panel.sources.items():
-            last = len(sources) == len(self.panel.sources) - 1
-            own = _given(name, data, newest)
-            known = max(known_sessions - len(data.sessions) + len(own.sessions), 0)
-            sources[name] = source.update(own, known, run if last else run.share(0.5))
-        return replace(self, panel=replace(self.panel, sources=sources, evidence=evidence))
+        return self.updater()(data, known_sessions, run)
+
+    def updater(self) -> Callable[[TrainingData, int, Run], Self]:
+        model, config, judge, facts, kinds = type(self), self.config, self.judge, self.facts, self.panel.evidence.kinds
+        updaters = {name: source.updater() for name, source in self.panel.sources.items()}
+
+        def update(data: TrainingData, known_sessions: int, run: Run) -> Self:
+            newest = data.newest(config.max_events)
+            sources: dict[str, Scorer] = {}
+            evidence = Evidence.of(newest, kinds)
+            for name, updated in updaters.items():
+                own, share = _given(name, data, newest), run if len(sources) == len(updaters) - 1 else run.share(0.5)
+                sources[name] = updated(own, max(known_sessions - len(data.sessions) + len(own.sessions), 0), share)
+            return model(config, Panel(sources, evidence, config.candidates), judge, facts)
+
+        return update
 
     def forget(self, data: TrainingData, users: np.ndarray, run: Run) -> Self:
         panel, newest = self.panel, data.newest(self.config.max_events)
         sources = {name: each.forget(_given(name, data, newest), users, run) for name, each in panel.sources.items()}
-        return replace(self, panel=replace(panel, sources=sources, evidence=Evidence.of(newest, panel.evidence)))
+        return replace(self, panel=replace(panel, sources=sources, evidence=Evidence.of(newest, panel.evidence.kinds)))
 
     @property
     def approximate(self) -> bool:

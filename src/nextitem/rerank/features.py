@@ -33,19 +33,21 @@ class Evidence:
     history: UserHistory | None
 
     @classmethod
-    def of(cls, data: TrainingData, like: Self | None = None) -> Self:
-        """With `like`, the features keep the columns that they have there."""
+    def of(cls, data: TrainingData, kinds: tuple[bool, np.ndarray, bool] | None = None) -> Self:
+        """With the `kinds` of earlier evidence, the features keep the columns that they have there."""
         sessions, size = data.sessions, data.sizes.items
         ages = np.linspace(1, 0, len(sessions.items), dtype=np.float32)
         first, last = np.zeros(size, np.float32), np.ones(size, np.float32)
         np.maximum.at(first, sessions.items, ages)
         np.minimum.at(last, sessions.items, ages)
         items = np.column_stack([data.trends, np.log(first + 0.003), np.log(last + 0.003), *_habits(data, ages)])
-        if like is None:
-            timed, slots, with_users = sessions.times is not None, _type_slots(data), users_return(data)
-        else:
-            timed, slots, with_users = like.timed, like.type_slots, like.history is not None
+        timed, slots, with_users = kinds or (sessions.times is not None, _type_slots(data), users_return(data))
         return cls(Links.of(data), items, timed, slots, data.history if with_users else None)
+
+    @property
+    def kinds(self) -> tuple[bool, np.ndarray, bool]:
+        """What it has of times, event types and users."""
+        return self.timed, self.type_slots, self.history is not None
 
     @staticmethod
     def need(events: int) -> Need:

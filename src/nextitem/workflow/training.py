@@ -114,10 +114,10 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
         figures = _validate(plan.model, scorer, replace(data, validation=scored), newer) if len(scored) else None
         warnings = (*warnings, *too_few(len(scored), target))
         if validation is None:
-            log, known = log.grown_from(older.ids), len(older.sessions)
-            del older  # whose memory a large log needs back
+            log, known, update = log.grown_from(older.ids), len(older.sessions), scorer.updater()
+            del older, scorer  # whose memory a large log needs back
             data = training_data(log, plan.keep_reloads, target)
-            scorer = scorer.update(data, known, run.share(0.9))
+            scorer = update(data, known, run.share(0.9))
     else:
         warnings = ("The log is too short to hold any sessions out, so the model was not validated.",)
         data = training_data(log, plan.keep_reloads, target)

@@ -82,7 +82,7 @@ class COCO(GatedNetwork):
         known = self.history.known
         ends = end_times(data.sessions)[known.rows]
         order = np.argsort(ends, kind="stable")
-        past = known.before_training(data.sessions, known.rows[order])
+        past = known.before(data.sessions.whole()[known.rows[order]].queries(1), training=True)
         offsets, items = past.latest_items(self.config.recent_items)
         keys = np.unique(_keys(items, row_of(offsets)))
         self.timeline.store(
