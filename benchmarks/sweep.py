@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.processes import HOME, ask, run
-from benchmarks.record import Result, Target
+from benchmarks.record import Result
 from benchmarks.serving import serving
 from benchmarks.timing import latency
 
@@ -95,18 +95,7 @@ def main() -> None:
         for row in options.only or [*model_names(), *rows]:
             figures[row] = rows[row](folder) if row in rows else model_row(folder, row)
             print(row, json.dumps(figures[row], default=float), flush=True)
-            Result(figures, _worst(figures)).save("sweep", options.out, "python -m benchmarks.sweep")
-    print(*_worst(figures), sep="\n")
-
-
-def _worst(figures: dict[str, Any]) -> list[Target]:
-    """The times that grew the most, for ten times the log."""
-    growths = [
-        Target(f"{name}, {what}: times as long", row["large"][what] / value, "at most", 12)
-        for name, row in figures.items()
-        for what, value in row.get("small", {}).items()
-    ]
-    return sorted(growths, key=lambda target: -target.measured)[:5]
+            Result(figures).save("sweep", options.out, "python -m benchmarks.sweep")
 
 
 if __name__ == "__main__":

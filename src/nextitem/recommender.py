@@ -164,9 +164,11 @@ class Recommender:
         """
         import pyarrow as pa
 
-        k, item_ids = checked_k(k), pa.array(self.ids.items.ids, pa.string())
+        from nextitem.core.arrow import from_numpy, from_texts
+
+        k, item_ids = checked_k(k), from_texts(self.ids.items.ids)
         compiled = self.rules(exclude_seen, rules)
-        labels = {"session_id": pa.array(log.session_ids, pa.string())}
+        labels = {"session_id": from_texts(log.session_ids)}
         if len(labels["session_id"].unique()) < len(log.session_ids):  # several users have a session of one name
             users = log.sessions.users
             labels["user_id"] = pa.array(log.ids.users.ids, pa.string()).take(pa.array(users, mask=users == UNKNOWN))
@@ -177,8 +179,10 @@ class Recommender:
             prefixes = log.sessions_in(self.ids).whole()
             for batch, answers in (ranked_by or self.ranker.rank_in_batches)(prefixes, k, compiled):
                 rows, places = np.nonzero(answers.items != UNKNOWN)
-                best = [item_ids.take(answers.items[rows, places]), answers.scores[rows, places], places + 1]
-                yield pa.record_batch([label.take(batch.start + rows) for label in labels.values()] + best, schema)
+                numbers = batch.start + rows, answers.items[rows, places], answers.scores[rows, places], places + 1
+                sessions, items, *best = map(from_numpy, numbers)
+                named = [label.take(sessions) for label in labels.values()]
+                yield pa.record_batch([*named, item_ids.take(items), *best], schema)
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 

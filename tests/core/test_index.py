@@ -3,6 +3,7 @@ from math import sqrt
 import numpy as np
 import pytest
 
+from nextitem.core import index as index_module
 from nextitem.core.index import SessionIndex, distinct
 from nextitem.core.ranking import tie_order
 from nextitem.core.vocabulary import UNKNOWN
@@ -77,3 +78,12 @@ def test_a_popular_item_does_not_crowd_out_an_old_match_on_a_rare_one():
     best = index.most_similar(sessions_of([[0, 1], []]).whole().queries(50), 1, budget=10)
     assert best.items.tolist() == [[0], [UNKNOWN]]
     assert best.scores[0, 0] == 1
+
+
+def test_long_sessions_that_overspend_their_budget_never_read_past_a_list(monkeypatch):
+    """Compiled code checks no bounds, so the search runs as plain Python here."""
+    nearest, counts = index_module._nearest, []
+    monkeypatch.setattr(index_module, "_search", index_module._search.py_func)
+    monkeypatch.setattr(index_module, "_nearest", lambda *given: nearest(*given[:-1], counts.append(given[-1]) or 1))
+    SessionIndex.of(random_sessions(0, count=20, items=60, longest=80), 60).partners(budget=20)
+    assert min(counts) > 0

@@ -322,7 +322,7 @@ def _search(
         _rarest_first(items, item_offsets)
         size, user, bar, left = float(len(items)), asked.barred_users[row], best.scores[row, -1], budget
         for number, item in enumerate(items):
-            if np.float32(similarity(size - number, size, size - number, jaccard)) < bar:
+            if left <= 0 or np.float32(similarity(size - number, size, size - number, jaccard)) < bar:
                 break
             later = 0
             for place in range(number + 1, len(items)):

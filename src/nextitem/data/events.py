@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextitem.core import mapped
+from nextitem.core.arrow import to_numpy
 from nextitem.core.errors import NextItemError
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.data import names, times
 from nextitem.data.columns import Columns
 from nextitem.data.options import ReadOptions
 from nextitem.data.sources.table import Malformed, Table
-from nextitem.data.texts import Column, Texts, to_numpy
+from nextitem.data.texts import Column, Texts
 from nextitem.data.workers import workers
 
 _BATCH_ROWS = 1 << 17

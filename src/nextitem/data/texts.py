@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextitem.core import mapped
+from nextitem.core.arrow import from_numpy, to_numpy
 from nextitem.core.ordering import counts_of
 from nextitem.core.vocabulary import UNKNOWN, folded
 
@@ -24,10 +25,7 @@ class Texts(NamedTuple):
     values: pa.Array
 
     def decode(self, codes: np.ndarray) -> list[str]:
-        indices = np.ascontiguousarray(codes, np.int32)
-        # `pa.array` would import pandas, which takes longer than reading a small log.
-        values = self.values.take(pa.Array.from_buffers(pa.int32(), len(indices), [None, pa.py_buffer(indices)]))
-        return values.to_pylist()
+        return self.values.take(from_numpy(codes)).to_pylist()
 
     def isin(self, wanted: Collection[str]) -> np.ndarray:
         found = np.array([value in wanted for value in self.values.to_pylist()] + [False])
@@ -124,11 +122,6 @@ def _cleaned(values: pa.Array, are_items: bool) -> tuple[pa.Array, np.ndarray]:
     if _all_match(values, absent, r"-?\d+\.0"):
         values = pc.replace_substring_regex(values, r"\.0$", "")
     return values, absent
-
-
-def to_numpy(numbers: pa.Array) -> np.ndarray:
-    """A view of an array that has no nulls. `Array.to_numpy` would import pandas."""
-    return np.from_dlpack(numbers)
 
 
 def _all_match(values: pa.Array, absent: np.ndarray, pattern: str) -> bool:

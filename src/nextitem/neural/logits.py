@@ -9,6 +9,7 @@ from nextitem.core.compiled import kernel, loose_kernel
 from nextitem.core.index import distinct
 from nextitem.core.ordering import stable_order
 from nextitem.core.ranking import Allowed, Ranking, select_dense, select_sparse
+from nextitem.core.threads import over_rows
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.neural.approximate import VectorIndex
 from nextitem.neural.network import Encoding
@@ -25,7 +26,10 @@ class AllLogits(NamedTuple):
 
     def select(self, best: Ranking, allowed: Allowed) -> None:
         if self.matrix.is_cpu or len(allowed.mask):
-            select_dense(best, allowed, np.arange(len(self.matrix)), self.matrix.numpy(force=True))
+            matrix = self.matrix.numpy(force=True)
+            over_rows(
+                lambda start, stop: select_dense(best, allowed, np.arange(start, stop), matrix[start:stop]), len(matrix)
+            )
             return
         # Copying all logits off a GPU would take longer than making them.
         depth = best.items.shape[1] + int(np.diff(allowed.offsets).max()) + _TIE_MARGIN
