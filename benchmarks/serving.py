@@ -173,7 +173,7 @@ def memory(model: Path, name: str, folder: Path, seconds: int) -> Result:
     sizes, requests = [], 0
     with serving(model, "--catalogue", folder / "catalogue.csv", "--log-dir", folder / "log") as server:
         for _ in range(10):
-            requests += sum(server.load(folder / kind, 20, 100, 8)["requests"] for kind in ("plain", "rules", "kept"))
+            requests += sum(server.load(folder / kind, 20, 400, 8)["requests"] for kind in ("plain", "rules", "kept"))
             # The share of a library's pages that counts as ours changes with whatever else is running.
             parent = psutil.Process(server.process.pid)
             sizes.append(sum(each.memory_info().rss for each in (parent, *parent.children())) / 1e6)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from nextitem.core import index as index_module
-from nextitem.core.index import SessionIndex, distinct
+from nextitem.core.distinct import distinct
+from nextitem.core.index import SessionIndex
 from nextitem.core.ranking import tie_order
 from nextitem.core.vocabulary import UNKNOWN
 from tests.core.builders import random_sessions, rows_of, sessions_of

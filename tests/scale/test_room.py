@@ -7,7 +7,6 @@ import pytest
 
 import nextitem
 from nextitem import NextItemError
-from nextitem.neural import scorer
 from nextitem.workflow import room
 
 SHOP = nextitem.simulate(sessions=600, items=300)
@@ -49,7 +48,7 @@ def test_a_disk_that_fills_up_while_saving_leaves_the_old_model(shop, tmp_path):
 
 @pytest.mark.parametrize("model", ["dhcn", "cotrec", "gcegnn"])
 def test_a_graph_network_refuses_a_table_too_large_to_sweep(model, monkeypatch):
-    monkeypatch.setattr(scorer, "_MOST_SWEPT_BYTES", 100_000)
+    monkeypatch.setattr("nextitem.neural.room._MOST_SWEPT_BYTES", 100_000)
     with pytest.raises(NextItemError, match=r"in every step.*--set dim="):
         nextitem.train(SHOP, model, progress=False)
 

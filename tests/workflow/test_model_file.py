@@ -61,9 +61,12 @@ def test_another_file_gets_status_2(cli, shop, name, words):
     assert words in outcome.err
 
 
-def test_a_file_of_format_1_still_gives_its_answer():
-    """It holds an `auto` with every source, trained on a simulated shop. Never make it again: users keep such files."""
+@pytest.mark.parametrize("name", ["format1", "format2"])
+def test_a_file_of_each_format_still_gives_its_answer_and_can_be_updated(name):
+    """An `auto` with every source, and an `attention` with an index. Never make them again: users keep such files."""
     saved = Path(__file__).parent / "saved"
-    expected = json.loads((saved / "format1.json").read_text())
-    answer = nextitem.load(saved / "format1.model").recommend(**expected["request"])
+    expected = json.loads((saved / f"{name}.json").read_text())
+    model = nextitem.load(saved / f"{name}.model")
+    answer = model.recommend(**expected["request"])
     assert {item.item_id: item.score for item in answer.items} == pytest.approx(expected["scores"], abs=0.01)
+    assert nextitem.update(model, nextitem.simulate(30, 40, seed=9), force=True, progress=False).new_events

@@ -12,6 +12,7 @@ import numpy as np
 
 from nextitem.core.capacity import Need
 from nextitem.core.compiled import kernel
+from nextitem.core.distinct import latest_distinct
 from nextitem.core.ordering import counts_of, stable_order
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.ranking import Allowed, Ranking, select_sparse, tie_order
@@ -154,45 +155,6 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
-
-
-@kernel
-def distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct items in order of first appearance, and each element's place among them.
-
-    The hash table is sized by the input, so there is no catalogue-wide scratch space to clear or to share.
-    """
-    bits = 2
-    while 1 << bits < 3 * len(items):
-        bits += 1
-    table = np.empty(1 << bits, np.int32)
-    for slot in range(len(table)):
-        table[slot] = -1
-    found, places = np.empty(len(items), np.int32), np.empty(len(items), np.int32)
-    count = 0
-    for position in range(len(items)):
-        item = items[position]
-        slot = ((item * 2654435761) & 0xFFFFFFFF) >> (32 - bits)
-        while table[slot] >= 0 and found[table[slot]] != item:
-            slot = (slot + 1) & (len(table) - 1)
-        if table[slot] < 0:
-            table[slot], found[count] = count, item
-            count += 1
-        places[position] = table[slot]
-    return found[:count], places
-
-
-@kernel
-def latest_distinct(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A query's distinct items, latest first, and how many events follow the last occurrence of each."""
-    backwards = np.empty(len(items), np.int32)
-    for back in range(len(items)):
-        backwards[back] = items[len(items) - 1 - back]
-    found, places = distinct(backwards)
-    steps = np.empty(len(found), np.int32)
-    for back in range(len(items) - 1, -1, -1):
-        steps[places[back]] = back
-    return found, steps
 
 
 @kernel

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from nextitem.core.compiled import kernel
-from nextitem.core.index import Matches, SessionIndex, find_matches, latest_distinct, similarity
+from nextitem.core.distinct import latest_distinct
+from nextitem.core.index import Matches, SessionIndex, find_matches, similarity
 from nextitem.core.scorer import ModelConfig
 from nextitem.core.sessions import Queries
 from nextitem.core.space import Space, Span

@@ -6,15 +6,16 @@ import numpy as np
 from pydantic import Field
 
 from nextitem.core.compiled import kernel
+from nextitem.core.distinct import distinct, places_in
 from nextitem.core.history import Past
-from nextitem.core.index import SessionIndex, distinct
+from nextitem.core.index import SessionIndex
 from nextitem.core.ragged import lengths_of, spans
 from nextitem.core.sessions import Queries
 from nextitem.core.settings import Settings
 from nextitem.core.space import Space
 from nextitem.core.threads import over_rows
 from nextitem.counting.neighbours import Asked, Voting, vote, weigh_query
-from nextitem.counting.sparse import Sheet, Votes, places_in, steps_back, tally, write_row
+from nextitem.counting.sparse import Sheet, Votes, steps_back, tally, write_row
 
 
 class RemindConfig(Settings):

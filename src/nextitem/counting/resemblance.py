@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.compiled import kernel
-from nextitem.core.index import distinct, latest_distinct
+from nextitem.core.distinct import distinct, latest_distinct, places_in
 from nextitem.core.ranking import Allowed, Ranking, select_sparse
-from nextitem.counting.sparse import places_in, tally
+from nextitem.counting.sparse import tally
 
 OF_A_FIELD = 3  # features: the cosine with the latest item, a faded mean, and the largest
 LATEST, FADED, LARGEST = range(OF_A_FIELD)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.compiled import kernel
-from nextitem.core.index import distinct
+from nextitem.core.distinct import distinct, places_in
 from nextitem.core.ragged import lengths_of
 from nextitem.core.ranking import Allowed, Ranking, select_sparse
 from nextitem.core.scorer import Scorer
@@ -103,12 +103,3 @@ def write_row(sheet: Sheet, row: int, items: np.ndarray, totals: np.ndarray) -> 
     for column in range(len(places)):
         if places[column] < len(items):
             sheet.scores[row, column] = scores[places[column]]
-
-
-@kernel
-def places_in(items: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Where each of `wanted` stands among the distinct `items`, or a place past their end if it is not among them."""
-    both = np.empty(len(items) + len(wanted), np.int32)
-    for place in range(len(both)):
-        both[place] = items[place] if place < len(items) else wanted[place - len(items)]
-    return distinct(both)[1][len(items) :]

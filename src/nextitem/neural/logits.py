@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from nextitem.core.compiled import kernel, loose_kernel
-from nextitem.core.index import distinct
+from nextitem.core.distinct import distinct
 from nextitem.core.ordering import stable_order
 from nextitem.core.ranking import Allowed, Ranking, select_dense, select_sparse
 from nextitem.core.threads import over_rows

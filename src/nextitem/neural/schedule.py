@@ -4,10 +4,12 @@ Epochs run at full rates while validation quality rises. A closing epoch then st
 rates fall to zero. Nothing has to be known in advance, and several closing epochs can be tried from one start.
 """
 
+import hashlib
 import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -52,6 +54,16 @@ def fit(
     `key` names the checkpoint to keep, and to go on from.
     """
     return _Schedule(network, data, run, quality, key).follow()
+
+
+def key_of(network: type[Network], data: TrainingData, config: Any, run: Run) -> str:
+    """A checksum of all that a fit depends on."""
+    facts = [version("nextitem"), network.__name__, config.model_dump_json(), run.seed, run.team.size]
+    digest = hashlib.sha256(repr([*facts, data.sizes, data.keep_reloads, data.target]).encode())
+    held_out = [] if data.validation is None else [data.validation.prefixes.ends, data.validation.targets]
+    for array in [*data.sessions.to_arrays().values(), *held_out]:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
 
 
 class _Schedule:

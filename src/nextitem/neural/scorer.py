@@ -1,15 +1,13 @@
 """A network as a `Scorer`."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
-from importlib.metadata import version
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
-from nextitem.core.capacity import Need, spelled
+from nextitem.core.capacity import Need
 from nextitem.core.errors import NextItemError
 from nextitem.core.ranker import Ranker, Rules
 from nextitem.core.ranking import Allowed, Ranking
@@ -18,7 +16,7 @@ from nextitem.core.scorer import Run, Scorer, Sizes, State, TrainingData
 from nextitem.core.sessions import Cases, Queries
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.evaluation.metrics import gains, rank_targets
-from nextitem.neural import approximate, schedule, together
+from nextitem.neural import approximate, room, schedule, together
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import NetworkConfig
 from nextitem.neural.device import limited_threads, seeded
@@ -33,8 +31,6 @@ _GPU_BLOCK_CELLS = 64_000_000
 _INDEXED_HEIGHT = 256
 _VALIDATION_CASES, _VALIDATION_CELLS = 15_000, 4_000_000_000
 _TUNING_CASES, _TUNING_EVENTS = 500, 100_000
-_TABLE_COPIES = 5  # the weights, two snapshots, and what ranking makes of them
-_MOST_SWEPT_BYTES = 1e9  # by a step on a CPU, which takes about a second for them
 
 
 class NetworkScorer(Scorer):
@@ -59,9 +55,7 @@ class NetworkScorer(Scorer):
 
     @classmethod
     def need(cls, config: Any, sizes: Sizes, events: int) -> Need:
-        table = 4 * config.dim * sizes.items
-        copies = _TABLE_COPIES + cls.network_class.sweeps(config)
-        return Need(memory=copies * table + 30 * min(events, config.max_events), file=2 * table)
+        return room.need(cls.network_class, config, sizes, events)
 
     def update(self, data: TrainingData, known_sessions: int, run: Run) -> Self:
         return run.once((self, len(data.sessions.items)), lambda: self._update(data, known_sessions, run))
@@ -80,8 +74,8 @@ class NetworkScorer(Scorer):
     def _fit(cls, data: TrainingData, config: Any, run: Run) -> Self:
         data = data.newest(config.max_events)
         with seeded(run) as device:
-            _check_sweeps(cls.network_class, config, data.sizes, device)
-            key = _key(cls.network_class, data, config, run)
+            room.check_sweeps(cls.network_class, config, data.sizes, device)
+            key = schedule.key_of(cls.network_class, data, config, run)
             together.join(run.team, device, key)
             network = cls.network_class(config, data.sizes)
             network.prepare(data)
@@ -229,27 +223,6 @@ def scorer_for(network: type[Network]) -> type[NetworkScorer]:
     attributes = {"network_class": network, "Config": network.Config, "needs_users": network.needs_users}
     attributes["explains"] = network.explain is not Network.explain
     return type(f"{network.__name__}Scorer", (NetworkScorer,), attributes | {"__doc__": network.__doc__})
-
-
-def _check_sweeps(network: type[Network], config: Any, sizes: Sizes, device: torch.device) -> None:
-    swept = 4 * config.dim * sizes.items * network.sweeps(config)
-    if device.type == "cpu" and swept > _MOST_SWEPT_BYTES:
-        raise NextItemError(
-            f"{network.__name__} works on all {sizes.items:,} items in every step, which would take about "
-            f"{spelled(swept)} each time, and the limit on a CPU is {spelled(_MOST_SWEPT_BYTES)}. Use --set "
-            f"dim={int(config.dim * _MOST_SWEPT_BYTES / swept)}, or a GPU, or a model whose steps touch few items: "
-            "attention, gru4rec, or gcegnn with l2=0."
-        )
-
-
-def _key(network: type[Network], data: TrainingData, config: Any, run: Run) -> str:
-    """A checksum of all that a fit depends on."""
-    facts = [version("nextitem"), network.__name__, config.model_dump_json(), run.seed, run.team.size]
-    digest = hashlib.sha256(repr([*facts, data.sizes, data.keep_reloads, data.target]).encode())
-    held_out = [] if data.validation is None else [data.validation.prefixes.ends, data.validation.targets]
-    for array in [*data.sessions.to_arrays().values(), *held_out]:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:32]
 
 
 def _learned(network: Network) -> dict[str, torch.Tensor]:

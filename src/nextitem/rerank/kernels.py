@@ -3,9 +3,8 @@
 import numpy as np
 
 from nextitem.core.compiled import kernel, loose_kernel
-from nextitem.core.index import distinct
+from nextitem.core.distinct import distinct, places_in
 from nextitem.core.visits import FEATURES, OF_THE_ROW, Visits
-from nextitem.counting.sparse import places_in
 
 TYPE_SLOTS = 4
 _COMPARED = 12

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.compiled import kernel
-from nextitem.core.index import distinct
+from nextitem.core.distinct import distinct, places_in
 from nextitem.core.ordering import stable_order
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.scorer import TrainingData
 from nextitem.core.visits import Visits
-from nextitem.counting.sparse import places_in
 
 NEXT, PREVIOUS, LATER, NEAR, LATELY = range(5)
 KINDS = 5

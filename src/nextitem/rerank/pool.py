@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.compiled import kernel
-from nextitem.core.index import distinct
+from nextitem.core.distinct import distinct, places_in
 from nextitem.core.ranking import Allowed, Ranking
 from nextitem.core.scorer import Scorer
 from nextitem.core.sessions import Queries
 from nextitem.core.vocabulary import UNKNOWN
-from nextitem.counting.sparse import places_in
 from nextitem.neural.logits import AllLogits, Products, Shortlisted
 from nextitem.neural.scorer import NetworkScorer
 from nextitem.rerank.sources import MAIN, SOURCES, Candidates

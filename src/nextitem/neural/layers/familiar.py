@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.core.compiled import kernel
-from nextitem.core.index import distinct, read_only
+from nextitem.core.distinct import distinct
+from nextitem.core.index import read_only
 from nextitem.core.ragged import offsets_of, row_of
 from nextitem.core.sessions import MICROSECONDS_A_DAY, Queries, Sessions
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextitem.core.index import distinct
+from nextitem.core.distinct import distinct
 from nextitem.neural.batch import Batch
 from nextitem.neural.layers.familiar import FEATURES, familiar_items
 from nextitem.neural.layers.gate import Sides
