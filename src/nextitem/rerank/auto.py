@@ -125,7 +125,7 @@ class Auto(Scorer):
         model, config, judge, facts, kinds = type(self), self.config, self.judge, self.facts, self.panel.evidence.kinds
         updaters = {name: source.updater() for name, source in self.panel.sources.items()}
 
-        def update(data: TrainingData, known_sessions: int, run: Run) -> Self:
+        def update(data: TrainingData, known_sessions: int, run: Run) -> Any:
             newest = data.newest(config.max_events)
             sources: dict[str, Scorer] = {}
             evidence = Evidence.of(newest, kinds)
