@@ -127,3 +127,10 @@ def test_scl_in_bfloat16_stays_close(monkeypatch, block_cells):
     (wanted, slope), (found, halved_slope) = results
     assert found == pytest.approx(wanted, rel=0.01)
     assert 0 < (halved_slope - slope).norm() < 0.04 * slope.norm()
+
+
+def test_a_unit_vector_that_has_decayed_to_nothing_gets_a_gradient_whose_square_is_finite():
+    vectors = random_tensor(9, 4, dtype=torch.float32)
+    vectors.data[0] = 1e-30
+    gradient = torch.autograd.grad(SCLLoss()(fast.unit(vectors)), vectors)[0]
+    assert gradient.square().isfinite().all()

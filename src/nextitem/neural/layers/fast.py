@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_SHORTEST = 1e-12
+_SHORTEST = 1e-4  # A weight decay can take a row to zero, and the gradient of its direction would then overflow.
 _HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 _FIRST_BFLOAT16_GPU = (8, 0)
 _LEAST_HALVED_CELLS = 2**17
