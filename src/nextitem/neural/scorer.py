@@ -1,7 +1,7 @@
 """A network as a `Scorer`."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -139,17 +139,13 @@ class NetworkScorer(Scorer):
         with limited_threads(), torch.inference_mode():
             return self.network.explain(batch, self.table, batch.tensor(items.astype(np.int64)))
 
-    @cached_property
-    def block_height(self) -> int:
-        """How many rows `logits` should be given at once."""
-        cells = _BLOCK_CELLS if self._device.type == "cpu" else _GPU_BLOCK_CELLS
-        return _INDEXED_HEIGHT if self.approximate else min(max(cells // len(self.table.vectors), 16), 1024)
-
     def blocks(self, queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
-        """The non-empty rows, `block_height` at a time."""
+        """The non-empty rows, as many at a time as `logits` should be given."""
         answerable = queries.lengths.nonzero()[0]
-        for start in range(0, len(answerable), self.block_height):
-            rows = answerable[start : start + self.block_height]
+        cells = _BLOCK_CELLS if self._device.type == "cpu" else _GPU_BLOCK_CELLS
+        height = _INDEXED_HEIGHT if self.approximate else min(max(cells // len(self.table.vectors), 16), 1024)
+        for start in range(0, len(answerable), height):
+            rows = answerable[start : start + height]
             yield rows, queries if len(rows) == len(queries) else queries.take(rows)
 
     def logits(self, block: Queries) -> AllLogits | Shortlisted:
@@ -175,7 +171,6 @@ class NetworkScorer(Scorer):
             queries = cases.sample(_TUNING_CASES).prefixes.queries(self.config.max_length)
             if len(rows := queries.lengths.nonzero()[0]):
                 self.index, self.notes["index_recall"] = tuned_index(self.products(queries.take(rows)), self.table)
-                self.__dict__.pop("block_height", None)
         return self
 
     def geometry(self, cases: Cases) -> dict[str, float]:
