@@ -6,10 +6,11 @@ from torch.testing import assert_close
 
 from nextitem.core.sessions import Cases
 from nextitem.neural.batch import Negatives, Targets
-from nextitem.neural.layers import fast, item_graphs, products
+from nextitem.neural.layers import fast, item_graphs, largest, products
 from nextitem.neural.layers.neighbour_attention import _by_tensors, attend
 from nextitem.neural.layers.propagation import Graph, _Rows
 from nextitem.neural.losses import views
+from nextitem.neural.losses.divergence import divergence
 from nextitem.neural.negatives import NegativeSampler
 from tests.core.builders import random_sessions, rows_of
 from tests.neural import graph_oracles as oracles
@@ -24,7 +25,11 @@ def test_the_products_for_both_devices_match_the_dense_one(monkeypatch, product,
     torch.manual_seed(0)
     vectors, outer = torch.randn(9, 4, requires_grad=True), torch.randn(9, 4)
     powers = (torch.eye(9) + dense + dense @ dense) / 3
-    for found, wanted in ((graph(vectors), dense @ vectors), (graph.mean_of_powers(vectors, 2), powers @ vectors)):
+    (first, second), rows = graph.powers(vectors, 2), torch.tensor([3, 3, 0, 8, 1, 1, 1, 5, 2])
+    for found, wanted in (
+        (first(rows) + second() + second(rows), (dense[rows] + dense @ dense + dense[rows] @ dense) @ vectors),
+        (graph.mean_of_powers(vectors, 2)(rows), powers[rows] @ vectors),
+    ):
         assert_close(found, wanted)
         assert_close(torch.autograd.grad(found, vectors, outer), torch.autograd.grad(wanted, vectors, outer))
 
@@ -66,7 +71,7 @@ def test_the_divergence_on_drawn_items_is_close_to_the_full_one():
     for seed in range(10):
         negatives = sampler.draw(np.random.default_rng(seed))
         vectors = items[torch.cat([targets, negatives.items])]
-        estimates.append(views.divergence(sessions, vectors, Targets(targets, negatives, None), 0.2).item())
+        estimates.append(divergence(sessions, vectors, Targets(targets, negatives, None), 0.2).item())
     assert np.mean(estimates) == pytest.approx(full, rel=0.15)
 
 
@@ -75,8 +80,31 @@ def test_cases_with_the_same_undrawn_target_move_it_together():
     items, sessions = torch.randn(5, 3), (torch.randn(4, 3), torch.randn(4, 3))
     targets, drawn = torch.full((4,), 2), torch.tensor([0, 1, 3, 4])
     step = Targets(targets, Negatives(drawn, torch.zeros(4)), None)
-    found = views.divergence(sessions, items[torch.cat([targets, drawn])], step, 0.5)
+    found = divergence(sessions, items[torch.cat([targets, drawn])], step, 0.5)
     assert_close(found, oracles.divergence(*sessions, items, targets, 0.5) / 4)
+
+
+def test_the_divergence_in_bfloat16_stays_close(monkeypatch):
+    torch.manual_seed(0)
+    targets, drawn = torch.randint(700, (300,)), torch.arange(600)
+    items, step = oracles.unit(torch.randn(700, 16)), Targets(targets, Negatives(drawn, torch.rand(600)), None)
+    inputs = [each.requires_grad_() for each in (*2 * torch.randn(2, 300, 16), items[torch.cat([targets, drawn])])]
+    results = []
+    for halves in (False, True):
+        monkeypatch.setattr(fast, "_HAS_BFLOAT16", halves)
+        value = divergence(inputs[:2], inputs[2], step, 0.5)
+        results.append((value, *torch.autograd.grad(value, inputs)))
+    for wanted, found in zip(*results, strict=True):
+        assert 0 < (found - wanted).norm() < 0.05 * wanted.norm()
+
+
+@pytest.mark.parametrize("columns", [30, 5000])
+def test_the_largest_values_of_each_row_are_those_of_torch(columns):
+    torch.manual_seed(0)
+    values = torch.stack([torch.randperm(columns) for _ in range(4)]).float()
+    best = values.topk(7)
+    assert torch.equal(largest.ranked_places(values - columns + 4, 7), best.indices)
+    assert torch.equal(largest.keep_largest(values.clone(), 7), torch.zeros_like(values).scatter(1, best[1], best[0]))
 
 
 def test_neighbour_attention_is_the_same_on_both_devices():
@@ -108,8 +136,8 @@ def test_propagation_in_bfloat16_is_close_in_training_and_unused_outside_it(monk
     torch.manual_seed(0)
     vectors, outer = torch.randn(500, 8, requires_grad=True), torch.randn(500, 8)
     wanted = (vectors + dense @ vectors + dense @ dense @ vectors) / 3 + dense @ vectors
-    found = graph.mean_of_powers(vectors, 2) + graph(vectors)
+    found = graph.mean_of_powers(vectors, 2)() + graph.powers(vectors, 1)[0]()
     assert 1e-4 < (found - wanted).abs().max() < 0.02
     assert_close(*(torch.autograd.grad(each, vectors, outer) for each in (found, wanted)), atol=0.02, rtol=0)
     with torch.no_grad():
-        assert_close(graph.mean_of_powers(vectors, 2) + graph(vectors), wanted)
+        assert_close(graph.mean_of_powers(vectors, 2)() + graph.powers(vectors, 1)[0](), wanted)

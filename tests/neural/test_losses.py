@@ -35,9 +35,10 @@ def assert_same_value_and_gradient(value, expected, inputs, **tolerances):
 
 
 @pytest.mark.parametrize("temperature", [0.05, 0.1, 1.0])
-@pytest.mark.parametrize(("form", "neighbours"), [("exact", None), ("sampled", None), ("knn", 2), ("knn", 10)])
+@pytest.mark.parametrize(("form", "neighbours"), [("exact", None), ("sampled", None), ("knn", 2), ("knn", 8), ("knn", 10)])
 def test_scl_matches_the_naive_formula(form, neighbours, temperature, monkeypatch):
     monkeypatch.setattr(scl, "_BLOCK_CELLS", 1 if form == "exact" else 10**6)  # several blocks, and one
+    monkeypatch.setattr(scl, "_NEAREST_ROWS", 16)
     vectors = random_tensor(37, 4)
     loss = SCLLoss(form=form, temperature=temperature, neighbours=neighbours or 10)
     assert_same_value_and_gradient(loss(vectors), naive_scl(vectors, temperature, neighbours), [vectors])
@@ -116,13 +117,13 @@ def test_weighted_negatives_estimate_a_sum_over_the_catalogue_without_bias():
     assert np.mean(estimates) == pytest.approx(values.sum(), rel=0.01)
 
 
-@pytest.mark.parametrize("block_cells", [2**22, 2**15])
-def test_scl_in_bfloat16_stays_close(monkeypatch, block_cells):
+@pytest.mark.parametrize(("form", "block_cells"), [("exact", 2**22), ("exact", 2**15), ("knn", 2**22)])
+def test_scl_in_bfloat16_stays_close(monkeypatch, form, block_cells):
     monkeypatch.setattr(scl, "_BLOCK_CELLS", block_cells)
     vectors, results = random_tensor(400, 16, dtype=torch.float32), []
     for halves in (False, True):
         monkeypatch.setattr(fast, "_HAS_BFLOAT16", halves)
-        value = SCLLoss(form="exact")(vectors)
+        value = SCLLoss(form=form, neighbours=50)(vectors)
         results.append((value.item(), torch.autograd.grad(value, vectors)[0]))
     (wanted, slope), (found, halved_slope) = results
     assert found == pytest.approx(wanted, rel=0.01)

@@ -83,6 +83,12 @@ def test_a_rounded_table_gives_the_same_logits_to_any_batch(rows):
     assert (table.logits(sessions) - table.bias - sessions @ vectors.T).std() < 0.001
 
 
+def test_dropout_passes_gradients_to_what_it_kept():
+    values = torch.rand(30, 7).add_(1).T.requires_grad_()
+    dropped = dropout(values, 0.5, training=True)
+    assert torch.equal(torch.autograd.grad(dropped.sum(), values)[0], dropped / values)
+
+
 def test_dropout_keeps_the_mean_and_drops_its_share():
     torch.manual_seed(0)
     dropped = dropout(torch.ones(200_001), 0.3, training=True)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+Touched = list[tuple[Tensor, Tensor]]  # indices [n] with their gradient [n, dim]
 _fills = ContextVar("fills", default=True)
 
 
@@ -25,7 +26,7 @@ class Embedding(nn.Module):
         if _fills.get():
             self.weight.data.normal_(std=deviation)
         self.register_buffer("moments", torch.zeros(rows, 2))
-        self.touched: list[tuple[Tensor, Tensor]] = []
+        self.touched: Touched = []
 
     @staticmethod
     @contextmanager
@@ -39,9 +40,7 @@ class Embedding(nn.Module):
 
     def forward(self, indices: Tensor) -> Tensor:
         """[n] → [n, dim]"""
-        if not torch.is_grad_enabled():
-            return self.weight.index_select(0, indices)
-        return _Lookup.apply(self.weight, indices, self.touched)
+        return look_up(self.weight, indices, self.touched)
 
     def take_gradient(self) -> tuple[Tensor | None, Tensor] | None:
         """The distinct rows [r] that got a gradient since the last call (None for all), and that gradient [r, dim]."""
@@ -68,9 +67,14 @@ class Embedding(nn.Module):
         return rows, gradient
 
 
+def look_up(table: Tensor, indices: Tensor, touched: Touched) -> Tensor:
+    """Rows of `table`. Their gradient goes to `touched`, and whoever made the table takes it from there."""
+    return _Lookup.apply(table, indices, touched) if torch.is_grad_enabled() else table.index_select(0, indices)
+
+
 class _Lookup(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, weight: Tensor, indices: Tensor, touched: list[tuple[Tensor, Tensor]]) -> Tensor:
+    def forward(context: Any, weight: Tensor, indices: Tensor, touched: Touched) -> Tensor:
         context.indices, context.touched = indices, touched
         return weight.index_select(0, indices)
 

@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nextitem.core.compiled import kernel
+
 _SHORTEST = 1e-4  # A weight decay can take a row to zero, and the gradient of its direction would then overflow.
 _HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 _FIRST_BFLOAT16_GPU = (8, 0)
 _LEAST_HALVED_CELLS = 2**17
-_ROW_MULTIPLE = 64
+_ROW_MULTIPLE, _LEAST_PADDED_ROWS = 64, 512
 
 
 def halving_pays(left: Tensor, right: Tensor) -> bool:
@@ -21,17 +23,12 @@ def halving_pays(left: Tensor, right: Tensor) -> bool:
 
 
 def halved(values: Tensor, padding: float = 0.0) -> Tensor:
-    """A bfloat16 copy with rows of `padding` added, because each new shape costs the library a compilation."""
+    """A bfloat16 copy. A long one gets rows of `padding`, because each new shape costs the library a compilation."""
+    if len(values) < _LEAST_PADDED_ROWS:
+        return values.bfloat16()
     result = values.new_empty(len(values) + -len(values) % _ROW_MULTIPLE, *values.shape[1:], dtype=torch.bfloat16)
     result[: len(values)], result[len(values) :] = values, padding
     return result
-
-
-def top_places(values: Tensor, count: int) -> Tensor:
-    """[rows, count] the columns of each row's largest values, in any order. NumPy selects with SIMD, and torch not."""
-    if not values.is_cpu:
-        return values.topk(count, sorted=False).indices
-    return torch.from_numpy(np.argpartition(values.detach().numpy(), -count, 1)[:, -count:].copy())
 
 
 def dropout(values: Tensor, share: float, training: bool) -> Tensor:
@@ -40,9 +37,31 @@ def dropout(values: Tensor, share: float, training: bool) -> Tensor:
         return values
     count = values.numel()
     noise = torch.empty((count + 3) // 4, dtype=torch.int64, device=values.device).random_(-(2**63), None)
-    # Integers at or above the bar become 1 and the others 0, without the slow detour through booleans.
-    mask = noise.view(torch.int16)[:count].to(values.dtype).sub_(round(share * 2**16) - 2**15 - 1).clamp_(0, 1)
-    return values * mask.view(values.shape).div_(1 - share)
+    draws, bar = noise.view(torch.int16)[:count], round(share * 2**16) - 2**15
+    if values.is_cpu and values.dtype == torch.float32:
+        return _Dropout.apply(values, draws, bar, 1 / (1 - share))
+    return values * ((draws >= bar).view(values.shape) / (1 - share))
+
+
+class _Dropout(torch.autograd.Function):
+    """One pass in each direction, where making and applying a mask takes five."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, draws: Tensor, bar: int, scale: float) -> Tensor:
+        context.mask = draws.numpy(), bar, np.float32(scale)
+        return _Dropout.backward(context, values)[0]
+
+    @staticmethod
+    def backward(context: Any, values: Tensor) -> tuple[Tensor, None, None, None]:
+        kept = torch.empty(values.shape)
+        _keep(values.detach().contiguous().view(-1).numpy(), *context.mask, kept.view(-1).numpy())
+        return kept, None, None, None
+
+
+@kernel
+def _keep(values: np.ndarray, draws: np.ndarray, bar: int, scale: float, kept: np.ndarray) -> None:
+    for place in range(len(values)):
+        kept[place] = values[place] * (scale if draws[place] >= bar else np.float32(0))
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -6,7 +6,8 @@ from torch.nn.functional import leaky_relu
 
 from nextitem.neural.layers.fast import dropout
 from nextitem.neural.layers.neighbour_attention import SLOPE, attend
-from nextitem.neural.layers.products import dot_products
+from nextitem.neural.layers.pairs import times_rows
+from nextitem.neural.layers.products import Linear
 from nextitem.neural.layers.ragged import row_softmax, row_sum
 from nextitem.neural.layers.session_nodes import EDGE_KINDS
 
@@ -37,16 +38,18 @@ class GlobalAttention(nn.Module):
         super().__init__()
         self.dropout = dropout
         # W4 is split, so that its d × d part acts once for each node of a session and not once for each edge.
-        self.key, self.count_key = nn.Linear(dim, dim, bias=False), nn.Parameter(torch.zeros(dim))
+        self.key, self.count_key = Linear(dim, dim, bias=False), nn.Parameter(torch.zeros(dim))
         self.query = nn.Parameter(torch.zeros(dim))
-        self.mix = nn.Linear(2 * dim, dim, bias=False)
+        self.mix = Linear(2 * dim, dim, bias=False)
 
-    def forward(self, states: Tensor, contexts: Tensor, own: Tensor, neighbours: Tensor, counts: Tensor) -> Tensor:
-        """From `states` and `contexts` [nodes, d], new states [n, d] for the nodes `own` [n].
+    def forward(
+        self, states: Tensor, means: Tensor, rows: Tensor, own: Tensor, neighbours: Tensor, counts: Tensor
+    ) -> Tensor:
+        """From `states` [nodes, d] and the `means` of their `rows` [nodes], new states [n, d] for the nodes `own` [n].
 
         `neighbours` [n, k] are nodes too, and are absent where `counts` [n, k] is 0.
         """
-        keys = dot_products(states * contexts, self.key.weight)
+        keys = self.key(times_rows(states, means, rows))
         around = attend(keys, states, self.count_key, self.query, neighbours, counts)
         both = torch.cat([states.index_select(0, own), around], 1)
-        return dot_products(dropout(both, self.dropout, self.training), self.mix.weight).relu_()
+        return self.mix(dropout(both, self.dropout, self.training)).relu_()

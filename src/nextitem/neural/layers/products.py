@@ -3,16 +3,24 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from nextitem.neural.layers.fast import halved, halving_pays
 
 
-def dot_products(left: Tensor, right: Tensor) -> Tensor:
-    """[n, d] and [m, d] → [n, m]. Outside training it is always in full precision."""
+class Linear(nn.Linear):
+    """For [n, d] inputs with a row for each event or token, which are many."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return dot_products(values, self.weight, self.bias)
+
+
+def dot_products(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """[n, d], [m, d] and [m] → [n, m]. Outside training it is always in full precision."""
     if torch.is_grad_enabled() and halving_pays(left, right):
-        return _Halved.apply(left, right)
-    return left @ right.T
+        products = _Halved.apply(left, right)
+        return products if bias is None else products.add_(bias)
+    return nn.functional.linear(left, right, bias)
 
 
 class _Halved(torch.autograd.Function):
@@ -27,8 +35,8 @@ class _Halved(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         left, right = context.saved_tensors
         rows, columns = gradient.shape
-        padded = left.new_zeros(len(left), len(right))
-        padded[:rows, :columns] = gradient
+        padded = left.new_empty(len(left), len(right))
+        padded[:rows, :columns], padded[:rows, columns:], padded[rows:] = gradient, 0, 0
         for_left, for_right = context.needs_input_grad
         d_left = (padded @ right)[:rows].float() if for_left else None
         return d_left, (padded.T @ left)[:columns].float() if for_right else None

@@ -1,7 +1,7 @@
 """Products of a fixed sparse matrix with dense vectors."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,10 +9,25 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from nextitem.neural.device import to_device
+from nextitem.neural.layers.embedding import Touched, look_up
 from nextitem.neural.layers.fast import halving_pays
 
 _CPU = torch.device("cpu")
 _LEAST_HALVED_ENTRIES = 100_000
+
+
+class Spread(NamedTuple):
+    """Vectors after propagation. A step needs few of the rows, so only those are widened and get a gradient."""
+
+    table: Tensor  # [size, d], perhaps in bfloat16
+    touched: Touched
+    factor: float = 1.0
+
+    def __call__(self, rows: Tensor | None = None) -> Tensor:
+        """[n] → [n, d], or all rows."""
+        rows = torch.arange(len(self.table), device=self.table.device) if rows is None else rows
+        found = look_up(self.table, rows, self.touched).float()
+        return found if self.factor == 1 else found * self.factor
 
 
 class Graph(nn.Module):
@@ -27,13 +42,20 @@ class Graph(nn.Module):
     def without_edges(cls, size: int) -> "Graph":
         return cls(csr_array((size, size)))
 
-    def forward(self, vectors: Tensor) -> Tensor:
-        """A X for `vectors` X [size, d]."""
-        return _Product.apply(vectors, self, self._precision(vectors))
+    def powers(self, vectors: Tensor, layers: int) -> list[Spread]:
+        """A X, …, A^layers X for `vectors` X [size, d]."""
+        table, powers = vectors.to(self._precision(vectors)), []
+        for _ in range(layers):
+            touched: Touched = []
+            table = _Polynomial.apply(table, self, 1, False, touched)
+            powers.append(Spread(table, touched))
+        return powers
 
-    def mean_of_powers(self, vectors: Tensor, layers: int) -> Tensor:
+    def mean_of_powers(self, vectors: Tensor, layers: int) -> Spread:
         """The mean of X, A X, …, A^layers X."""
-        return _MeanOfPowers.apply(vectors, self, layers, self._precision(vectors))
+        touched: Touched = []
+        table = _Polynomial.apply(vectors.to(self._precision(vectors)), self, layers, True, touched)
+        return Spread(table, touched, 1 / (layers + 1))
 
     def _precision(self, vectors: Tensor) -> torch.dtype:
         """A product's time goes into fetching rows, so training fetches half the bytes. Sums stay in float32."""
@@ -75,32 +97,25 @@ class _Rows(nn.Module):
             )
         return matrix @ vectors
 
-    def mean_of_powers(self, vectors: Tensor, layers: int, precision: torch.dtype) -> Tensor:
-        total = share = (vectors.to(precision) / (layers + 1)).contiguous()
-        for _ in range(layers):
-            total = self.times(total).add_(share)
-        return total.to(vectors.dtype)
+    def polynomial(self, vectors: Tensor, degree: int, summed: bool) -> Tensor:
+        """A^degree X, or the sum of that and all lower powers."""
+        total = vectors = vectors.contiguous()
+        for _ in range(degree):
+            total = self.times(total).add_(vectors) if summed else self.times(total)
+        return total
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, vectors: Tensor, graph: Graph, precision: torch.dtype) -> Tensor:
-        context.graph, context.precision = graph, precision
-        return graph.matrix.times(vectors.detach().to(precision).contiguous()).to(vectors.dtype)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return context.graph.transpose.times(gradient.to(context.precision).contiguous()).to(gradient.dtype), None, None
-
-
-class _MeanOfPowers(torch.autograd.Function):
+class _Polynomial(torch.autograd.Function):
     """The gradient is the same polynomial in the transpose, so no layer has to be kept."""
 
     @staticmethod
-    def forward(context: Any, vectors: Tensor, graph: Graph, layers: int, precision: torch.dtype) -> Tensor:
-        context.graph, context.arguments = graph, (layers, precision)
-        return graph.matrix.mean_of_powers(vectors.detach(), layers, precision)
+    def forward(context: Any, vectors: Tensor, graph: Graph, degree: int, summed: bool, touched: Touched) -> Tensor:
+        context.graph, context.form, context.touched = graph, (degree, summed), touched
+        return graph.matrix.polynomial(vectors.detach(), degree, summed)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return context.graph.transpose.mean_of_powers(gradient, *context.arguments), None, None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        """`gradient` is the next power's, or zeros. Nothing else holds it, since users get only `Spread`."""
+        while context.touched:
+            gradient.index_add_(0, *context.touched.pop())
+        return context.graph.transpose.polynomial(gradient, *context.form), None, None, None, None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.neural.batch import Batch
+from nextitem.neural.layers.products import Linear
 from nextitem.neural.layers.ragged import row_sum
 
 ReadoutForm = Literal["positions", "tanh", "plain"]
@@ -25,8 +26,8 @@ class PositionalReadout(nn.Module):
         if form == "positions":
             # W1 has a half for each input. That for p_j acts once a position, and that for h_j once a state.
             self.positions = nn.Parameter(torch.zeros(max_length, dim))
-            self.from_position, self.from_state = nn.Linear(dim, dim, bias=False), nn.Linear(dim, dim, bias=False)
-        self.key, self.context = nn.Linear(dim, dim, bias=False), nn.Linear(dim, dim)
+            self.from_position, self.from_state = nn.Linear(dim, dim, bias=False), Linear(dim, dim, bias=False)
+        self.key, self.context = Linear(dim, dim, bias=False), nn.Linear(dim, dim)
         self.query = nn.Parameter(torch.zeros(dim))
 
     def forward(self, batch: Batch, states: Tensor, of_events: Tensor) -> Tensor:

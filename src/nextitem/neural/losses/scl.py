@@ -8,18 +8,25 @@ With unit vectors x and the temperature τ:
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nextitem.core.errors import NextItemError
+from nextitem.core.ranking import Allowed, Ranking, select_dense
 from nextitem.neural import approximate
 from nextitem.neural.config import SCLConfig
 from nextitem.neural.device import to_device
-from nextitem.neural.layers.fast import halving_pays, top_places, unit
+from nextitem.neural.layers.fast import halving_pays, unit
+from nextitem.neural.layers.largest import keep_largest, top_places
+from nextitem.neural.layers.pairs import pair_dots
+from nextitem.neural.table import ItemTable
 
 _BLOCK_CELLS = 2**22
 _GPU_BLOCK_CELLS = 2**27
 _LEAST_HALVED_TEMPERATURE = 0.05  # below it, bfloat16 would round the exponents by more than a tenth
+_NEAREST_ROWS = 256
+_LOG2_E = 1.4426950408889634  # exp2 is several times faster than exp on some CPUs
 _SHORTLIST = 4  # times as many as are wanted
 _COPIES = 6  # of a looked-up vector that are alive at once, gradients included
 
@@ -56,10 +63,8 @@ class SCLLoss(nn.Module):
 
         if self._compares_all(count):
             units = unit(lookup(torch.arange(count, device=device)))
-            others = (units.index_select(0, anchors) @ units.T).scatter_(1, anchors[:, None], -torch.inf)
-            cosines = others.gather(1, top_places(others, config.neighbours - 1))
-        else:
-            cosines = self._remembered_cosines(lookup, count, anchors)
+            return _NearestPairs.apply(units, anchors, config.temperature, config.neighbours - 1)
+        cosines = self._remembered_cosines(lookup, count, anchors)
         return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
 
     def forget_neighbours(self) -> None:
@@ -73,12 +78,12 @@ class SCLLoss(nn.Module):
         if config.form != "knn" or count <= config.neighbours:
             return 4 * (_COPIES * anchors * dim + 2 * max(_BLOCK_CELLS, 16 * anchors))
         if self._compares_all(count):
-            return 4 * _COPIES * (count * dim + anchors * (count + config.neighbours) // 2)
-        return 4 * _COPIES * dim * (count + anchors * config.neighbours) + 16 * count * config.neighbours
+            return 4 * (_COPIES * count * dim + 3 * _NEAREST_ROWS * count)
+        return 4 * _COPIES * dim * (count + min(anchors * config.neighbours, count)) + 16 * count * config.neighbours
 
     def _compares_all(self, count: int) -> bool:
         """Whether one product with every item costs less than fetching each anchor's neighbours."""
-        return min(self.config.sample, count) * self.config.neighbours > 4 * count
+        return min(self.config.sample, count) * self.config.neighbours > 8 * count
 
     def _remembered_cosines(self, lookup: Callable[[Tensor], Tensor], count: int, anchors: Tensor) -> Tensor:
         """[m, k − 1]"""
@@ -87,9 +92,13 @@ class SCLLoss(nn.Module):
             with torch.no_grad():
                 self._nearest = _finder(unit(lookup(torch.arange(count, device=device))), config.neighbours - 1)
         self._calls += 1
-        groups = torch.cat([anchors[:, None], self._nearest(anchors)], 1)  # [m, k], each anchor first
-        vectors = unit(lookup(groups.view(-1))).view(*groups.shape, -1)
-        return (vectors[:, :1] * vectors[:, 1:]).sum(2)
+        items = torch.cat([anchors[:, None], self._nearest(anchors)], 1)  # [m, k], each anchor first
+        if items.numel() > count:
+            units, rows = unit(lookup(torch.arange(count, device=device))), items
+        else:
+            units, rows = unit(lookup(items.view(-1))), torch.arange(items.numel(), device=device).view_as(items)
+        others = rows[:, 1:]
+        return pair_dots(units, units, rows[:, :1].expand_as(others).flatten(), others.flatten()).view_as(others)
 
 
 def _distinct(count: int, size: int) -> Tensor:
@@ -112,7 +121,13 @@ def similarity_blocks(units: Tensor, scale: float = 1.0) -> Iterator[tuple[slice
 
 def nearest(units: Tensor, count: int) -> Tensor:
     """[items, count] each item's closest other items."""
-    return torch.cat([top_places(block, count) for _, block in similarity_blocks(units)])
+    if not units.is_cpu:
+        return torch.cat([top_places(block, count) for _, block in similarity_blocks(units)])
+    table, best = ItemTable(units, None), Ranking.empty(len(units), count)
+    not_itself = Allowed(np.empty(0, bool), np.arange(len(units) + 1), np.arange(len(units), dtype=np.int32))
+    for rows in torch.arange(len(units)).split(max(16, _BLOCK_CELLS // len(units))):
+        select_dense(best, not_itself, rows.numpy(), table.logits(units[rows]).numpy())
+    return torch.from_numpy(best.items).long()
 
 
 def _finder(units: Tensor, count: int) -> Callable[[Tensor], Tensor]:
@@ -135,8 +150,7 @@ class _AllPairs(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, units: Tensor, temperature: float, scale: float) -> Tensor:
-        log2_e = 1.4426950408889634  # exp2 is several times faster than exp on some CPUs
-        total, gradient, shift = units.new_zeros(()), torch.zeros_like(units), log2_e / temperature
+        total, gradient, shift = units.new_zeros(()), torch.zeros_like(units), _LOG2_E / temperature
         halves = temperature >= _LEAST_HALVED_TEMPERATURE and halving_pays(units, units)
         if halves:  # Small exponents keep more digits, so the shift is left for the sums.
             units, scale = units.bfloat16(), scale * 2**-shift
@@ -156,3 +170,29 @@ class _AllPairs(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:
         return context.saved_tensors[0] * outer, None, None
+
+
+class _NearestPairs(torch.autograd.Function):
+    """The same for `anchors` [m] against all `units`, where only an anchor's `count` largest terms are summed."""
+
+    @staticmethod
+    def forward(context: Any, units: Tensor, anchors: Tensor, temperature: float, count: int) -> Tensor:
+        total, gradient, shift = units.new_zeros(()), torch.zeros_like(units), _LOG2_E / temperature
+        halves = temperature >= _LEAST_HALVED_TEMPERATURE and halving_pays(units, units)
+        units, scale = (units.bfloat16(), 2**-shift) if halves else (units, 1.0)
+        for rows in anchors.split(_NEAREST_ROWS):
+            own = units.index_select(0, rows)
+            block = (own * shift) @ units.T
+            terms = (block if halves else block.sub_(shift).clamp_(min=-100)).exp2_()
+            terms[torch.arange(len(rows), device=rows.device), rows] = 0
+            sums = keep_largest(terms, count).sum(1, keepdim=True).to(total.dtype) * scale
+            total += sums.log1p().sum()
+            slopes = scale / (temperature * len(anchors) * (1 + sums))  # [rows, 1]
+            gradient.index_add_(0, rows, (terms @ units) * slopes)
+            gradient += terms.T @ (own * slopes).to(units.dtype)
+        context.save_for_backward(gradient)
+        return total / len(anchors)
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None, None]:
+        return context.saved_tensors[0] * outer, None, None, None

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from nextitem.neural.batch import Targets
 from nextitem.neural.device import to_device
-from nextitem.neural.layers.fast import top_places, unit
+from nextitem.neural.layers.fast import unit
+from nextitem.neural.layers.largest import ranked_places
+from nextitem.neural.layers.pairs import pair_dots
 from nextitem.neural.layers.products import dot_products
-from nextitem.neural.losses.softmax import ABSENT
 
 _PICKS = 10
 _LOWEST_RANK = 5000
@@ -44,59 +44,23 @@ def cotraining(first: View, second: View, catalogue: int) -> Tensor:
 
 @torch.no_grad()
 def picks(view: View, depth: int) -> Tensor:
-    """[cases, 2k] a view's k best candidates, and then k others from among its `depth` best."""
+    """[cases, 2k] a view's k best candidates, and then one from each of k equal stretches of the ranks to `depth`."""
     count = min(_PICKS, depth // 2)
     with torch.enable_grad():  # which marks this as training, where half precision will do
         scores = dot_products(view.sessions.detach(), view.candidates.detach())
-    leaders = top_places(scores, depth)
-    best = top_places(scores.gather(1, leaders), count)
-    drawn = top_places(torch.rand_like(leaders, dtype=scores.dtype).scatter_(1, best, -1.0), count)
-    return leaders.gather(1, torch.cat([best, drawn], 1))
+    leaders = ranked_places(scores, depth)
+    bounds = count + torch.arange(count + 1, device=scores.device) * (depth - count) // count
+    drawn = bounds[:-1] + torch.randint(2**30, (len(scores), count), device=scores.device) % bounds.diff()
+    return torch.cat([leaders[:, :count], leaders.gather(1, drawn)], 1)
 
 
 def _contrast(view: View, picked: Tensor) -> Tensor:
-    items = view.candidates.index_select(0, picked.view(-1)).view(*picked.shape, -1)  # [cases, 2k, d]
-    anchors = unit(view.latest + view.sessions) / _TEMPERATURE
-    logits = (unit(items + view.sessions[:, None]) * anchors[:, None]).sum(2)
+    """The cosines of latest + s with item + s, multiplied out so that no pair needs a vector of its own."""
+    sessions, items, columns = view.sessions, view.candidates, picked.view(-1)
+    cases = torch.arange(len(picked), device=picked.device)[:, None].expand_as(picked).reshape(-1)
+    anchors = unit(view.latest + sessions) / _TEMPERATURE
+    with_anchor, with_session = (pair_dots(each, items, cases, columns).view_as(picked) for each in (anchors, sessions))
+    item_squares = items.square().sum(1).index_select(0, columns).view_as(picked)
+    squares = item_squares + 2 * with_session + sessions.square().sum(1, keepdim=True)
+    logits = (with_anchor + (anchors * sessions).sum(1, keepdim=True)) * squares.clamp(min=1e-8).rsqrt()
     return (logits.logsumexp(1) - logits[:, : picked.shape[1] // 2].logsumexp(1)).mean()
-
-
-def divergence(views: tuple[Tensor, Tensor], vectors: Tensor, targets: Targets, epsilon: float) -> Tensor:
-    """KL(P(s, X) ‖ P(s, X + Δ_u)) + KL(P(u, X) ‖ P(u, X + Δ_s)) for the views' sessions s and u [cases, d].
-
-    P(v, X) is softmax(X v), and Δ_v is the gradient of the cross-entropy under it with each row scaled to length
-    `epsilon`. `vectors` [cases + m, d] are the rows of X for the targets and then for the negatives. As in the
-    cross-entropy, a case's target counts exactly and the weighted negatives stand for all other items.
-    """
-    drawn, log_weights = targets.negatives
-    columns = torch.searchsorted(drawn, targets.items).clamp_(max=len(drawn) - 1)
-    was_drawn = drawn[columns] == targets.items
-    offsets = vectors.new_zeros(len(columns), 1 + len(drawn))
-    offsets[:, 1:] = log_weights
-    offsets.scatter_add_(1, 1 + columns[:, None], was_drawn[:, None] * ABSENT)  # a target counts only once
-    # Each row of `vectors` names one row that holds the same item, where the gradients of all its copies meet.
-    ordered, order = targets.items.sort()
-    places = torch.where(was_drawn, len(columns) + columns, order[torch.searchsorted(ordered, targets.items)])
-    places = torch.cat([places, torch.arange(len(columns), len(vectors), device=places.device)])
-
-    logs = [_logits(sessions, vectors).add_(offsets).log_softmax(1) for sessions in views]
-    chances = [log.exp() for log in logs]
-    total = vectors.new_zeros(())
-    for own, other in ((0, 1), (1, 0)):
-        shift = epsilon * _direction(views[other], chances[other], log_weights, places)
-        shifted = _logits(views[own], shift).add_(logs[own]).log_softmax(1)
-        total = total + (chances[own] * (logs[own] - shifted)).sum()
-    return total / len(columns)
-
-
-def _logits(sessions: Tensor, vectors: Tensor) -> Tensor:
-    """[cases, 1 + m] of each case's own target, and of the negatives."""
-    targets, negatives = vectors.split([len(sessions), len(vectors) - len(sessions)])
-    return torch.cat([(sessions * targets).sum(1, keepdim=True), dot_products(sessions, negatives)], 1)
-
-
-@torch.no_grad()
-def _direction(sessions: Tensor, chances: Tensor, log_weights: Tensor, places: Tensor) -> Tensor:
-    """[cases + m, d] the unit gradient of the cross-entropy for each item, by itself and not for all it stands for."""
-    parts = torch.cat([(chances[:, :1] - 1) * sessions, chances[:, 1:].T @ sessions / log_weights.exp()[:, None]])
-    return unit(torch.zeros_like(parts).index_add_(0, places, parts)).index_select(0, places)

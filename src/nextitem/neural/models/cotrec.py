@@ -14,10 +14,12 @@ from nextitem.neural.config import Rate, SCLConfig, Weight
 from nextitem.neural.graph_network import PAPER_BATCH, GraphConfig, GraphNetwork
 from nextitem.neural.layers.fast import unit
 from nextitem.neural.layers.item_graphs import line_graph, transition_graph
-from nextitem.neural.layers.propagation import Graph
+from nextitem.neural.layers.products import dot_products
+from nextitem.neural.layers.propagation import Graph, Spread
 from nextitem.neural.layers.readout_positional import session_means
+from nextitem.neural.losses.divergence import divergence
 from nextitem.neural.losses.softmax import cross_entropy
-from nextitem.neural.losses.views import View, cotraining, divergence
+from nextitem.neural.losses.views import View, cotraining
 from nextitem.neural.network import Encoding
 
 
@@ -67,8 +69,7 @@ class COTREC(GraphNetwork):
         self._layers = _factored_layers(self.graph, self.embedding.weight, self.item_weights)
 
     def item_states(self, items: Tensor) -> Tensor:
-        layers = [(spread.index_select(0, items), weight) for spread, weight in self._layers]
-        return _mean_of_layers(self.embedding(items), layers)
+        return _mean_of_layers(self.embedding(items), self._layers, items)
 
     def forward(self, batch: Batch) -> Encoding:
         return Encoding(self._item_view(batch)[0])
@@ -103,14 +104,10 @@ class COTREC(GraphNetwork):
         return sessions, states.index_select(0, batch.tensor(of_events[batch.read_positions]))
 
 
-def _factored_layers(graph: Graph, start: Tensor, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
+def _factored_layers(graph: Graph, start: Tensor, weights: Tensor) -> list[tuple[Spread, Tensor]]:
     """Each X_l as A^l X_0 and W_1 ⋯ W_l, so that the dense product is left for only the rows that are wanted."""
-    layers = []
-    for weight in accumulate(weights.unbind(), torch.matmul):
-        start = graph(start)
-        layers.append((start, weight))
-    return layers
+    return list(zip(graph.powers(start, len(weights)), accumulate(weights.unbind(), torch.matmul), strict=True))
 
 
-def _mean_of_layers(start: Tensor, layers: list[tuple[Tensor, Tensor]]) -> Tensor:
-    return sum((unit(spread @ weight) for spread, weight in layers), start) / (len(layers) + 1)
+def _mean_of_layers(start: Tensor, layers: list[tuple[Spread, Tensor]], rows: Tensor | None = None) -> Tensor:
+    return sum((unit(dot_products(spread(rows), weight.T)) for spread, weight in layers), start) / (len(layers) + 1)

@@ -57,7 +57,7 @@ class DHCN(GraphNetwork):
         self._states = self.graph.mean_of_powers(self.embedding.weight, self.config.layers)
 
     def item_states(self, items: Tensor) -> Tensor:
-        return self._states.index_select(0, items)
+        return self._states(items)
 
     def forward(self, batch: Batch) -> Encoding:
         items, of_events = map(batch.tensor, np.unique(batch.queries.items.astype(np.int64), return_inverse=True))
@@ -68,6 +68,6 @@ class DHCN(GraphNetwork):
         loss = self.cross_entropy(encoding, targets)
         if weight := self.config.contrastive:
             lines = Graph(line_graph(batch.queries.offsets, batch.queries.items), batch.device)
-            others = lines.mean_of_powers(session_means(batch, self.embedding(batch.items)), self.config.layers)
+            others = lines.mean_of_powers(session_means(batch, self.embedding(batch.items)), self.config.layers)()
             loss = loss + weight * PAPER_BATCH * discrimination(encoding.sessions, others)
         return loss

@@ -90,7 +90,9 @@ class GCEGNN(GraphNetwork):
     def loss(self, batch: Batch, targets: Targets) -> Tensor:
         loss = super().loss(batch, targets)
         if self.config.l2:
-            loss = loss + self.config.l2 / 2 * sum(each.view(-1) @ each.view(-1) for each in self.parameters())
+            # Half the squares, with one factor held still so that the gradient takes one pass over the table.
+            squares = torch.stack([each.view(-1) @ each.detach().view(-1) for each in self.parameters()]).sum()
+            loss = loss + self.config.l2 * (squares - squares.detach() / 2)
         return loss
 
     def _global(self, batch: Batch, offsets: np.ndarray, items: np.ndarray, means: Tensor) -> Tensor:
@@ -107,5 +109,5 @@ class GCEGNN(GraphNetwork):
         states = self.embedding(batch.tensor(items))
         for attend, (counts, nodes) in zip(self.rounds, reversed(rings), strict=True):
             rows, own, neighbours = map(batch.tensor, (row_of(nodes.offsets), nodes.of_entries, nodes.of_neighbours))
-            states = attend(states, means.index_select(0, rows), own, neighbours, counts)
+            states = attend(states, means, rows, own, neighbours, counts)
         return states
