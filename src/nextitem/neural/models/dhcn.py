@@ -17,7 +17,7 @@ from nextitem.neural.network import Encoding
 
 
 class DHCNConfig(GraphConfig):
-    scl: SCLConfig = SCLConfig(sample=2048)
+    scl: SCLConfig = SCLConfig(sample=4096)
     readout: ReadoutForm = "tanh"
     """What the read-out attends to: items with their positions, the tanh of items alone, or plain items."""
     layers: int = Field(3, ge=0, le=16)

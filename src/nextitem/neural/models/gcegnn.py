@@ -9,7 +9,7 @@ from nextitem.core.ragged import row_of
 from nextitem.core.scorer import Sizes, TrainingData
 from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch, Targets
-from nextitem.neural.config import Share, Weight
+from nextitem.neural.config import Rate, Share, Weight
 from nextitem.neural.graph_network import GraphConfig, GraphNetwork
 from nextitem.neural.layers.fast import dropout
 from nextitem.neural.layers.graph_attention import GlobalAttention, LocalAttention
@@ -24,6 +24,7 @@ _GPU_BLOCK_CELLS = 2**27
 
 
 class GCEGNNConfig(GraphConfig):
+    embedding_rate: Rate = 0.005
     unit_items: bool = False
     """Whether the item vectors that sessions are scored against are scaled to unit length."""
     unit_inputs: bool = False
