@@ -11,6 +11,7 @@ from nextitem.core.errors import NextItemError
 from nextitem.core.scorer import Sizes, TrainingData
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.neural.batch import Batch, Negatives, Targets
+from nextitem.neural.layers import transformer
 from nextitem.neural.layers.growing_graph import growing_graph
 from nextitem.neural.layers.recurrent import RaggedGRU
 from nextitem.registry import model_class
@@ -167,6 +168,13 @@ def test_item_gradients_follow_the_formula(oracle, data):
     (expected,) = torch.autograd.grad(expected_logits(oracle, network, cases).sin().sum(), network.embedding.weight)
     logits_of(network, batch).sin().sum().backward()
     torch.testing.assert_close(network.embedding.take_gradient()[1], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("oracle", [sasrec, bert4rec])
+@pytest.mark.parametrize("tokens", [1, 60])
+def test_a_transformer_gives_the_same_in_blocks(monkeypatch, oracle, tokens, data):
+    monkeypatch.setattr(transformer, "_BLOCK_TOKENS", tokens)
+    test_item_gradients_follow_the_formula(oracle, data)
 
 
 @pytest.mark.parametrize("oracle", [fpmc, sasrec, bert4rec])

@@ -12,6 +12,7 @@ from nextitem.core.index import SessionIndex
 from nextitem.core.ranker import Rules
 from nextitem.core.vocabulary import UNKNOWN
 from nextitem.neural.batch import Negatives, Targets
+from nextitem.neural.layers import fast
 from nextitem.neural.layers.gate import Candidates, Sides
 from nextitem.neural.losses.gated import log_totals
 from nextitem.neural.losses.softmax import Overrides
@@ -123,6 +124,19 @@ def test_the_random_negative_is_any_item_but_the_target(form):
     each = logits.sigmoid() if form == "binary" else logits.softmax(0)
     negative = -(1 - each[torch.arange(ITEMS) != 1]).log().mean()
     assert (oracle.whole_loss(network, data) + each[1].log()).item() == pytest.approx(negative.item(), rel=0.03)
+
+
+def test_the_gated_softmax_in_bfloat16_stays_close(monkeypatch):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in [(520, 4), (520, 4), 520, (530, 4), 530]]
+    both, items, results = Sides(*inputs[:3]), Candidates(*inputs[3:]), []
+    targets = Targets(torch.arange(520), Negatives(torch.arange(530), torch.zeros(530)), None)
+    for halves in (False, True):
+        monkeypatch.setattr(fast, "_HAS_BFLOAT16", halves)
+        totals = log_totals(both, both.logits(items).diagonal(), items, targets)
+        results.append((totals, *torch.autograd.grad(totals.sum(), inputs)))
+    for wanted, found in zip(*results, strict=True):
+        assert 0 < (found - wanted).norm() < 0.03 * wanted.norm()
 
 
 def test_targets_and_overrides_count_exactly_beside_weighted_negatives():

@@ -35,7 +35,9 @@ def assert_same_value_and_gradient(value, expected, inputs, **tolerances):
 
 
 @pytest.mark.parametrize("temperature", [0.05, 0.1, 1.0])
-@pytest.mark.parametrize(("form", "neighbours"), [("exact", None), ("sampled", None), ("knn", 2), ("knn", 8), ("knn", 10)])
+@pytest.mark.parametrize(
+    ("form", "neighbours"), [("exact", None), ("sampled", None), ("knn", 2), ("knn", 8), ("knn", 10)]
+)
 def test_scl_matches_the_naive_formula(form, neighbours, temperature, monkeypatch):
     monkeypatch.setattr(scl, "_BLOCK_CELLS", 1 if form == "exact" else 10**6)  # several blocks, and one
     monkeypatch.setattr(scl, "_NEAREST_ROWS", 16)

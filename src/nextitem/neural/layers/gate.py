@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from nextitem.neural.layers.fast import dropout
 from nextitem.neural.layers.pairs import pair_dots
+from nextitem.neural.table import ItemTable
 
 
 class Candidates(NamedTuple):
@@ -36,7 +37,11 @@ class Sides(NamedTuple):
 
     def logits(self, items: Candidates) -> Tensor:
         """[cases, ..., n]"""
-        return torch.lerp(self.taste @ items.vectors.T, self.session @ items.vectors.T, self.gates(items))
+        table = ItemTable(items.vectors, None)
+        taste, session = (
+            table.logits(side.flatten(0, -2)).view(*side.shape[:-1], -1) for side in (self.taste, self.session)
+        )
+        return torch.lerp(taste, session, self.gates(items))
 
     def pair_logits(self, items: Candidates, cases: Tensor, columns: Tensor) -> Tensor:
         """[pairs] the entries (`cases`, `columns`) of `logits`."""

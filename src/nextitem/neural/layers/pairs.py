@@ -1,5 +1,6 @@
 """Products between chosen pairs of rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,32 +8,43 @@ import torch
 from torch import Tensor
 
 from nextitem.core.compiled import loose_kernel
+from nextitem.neural.layers.ragged import row_sum
 
 
 def pair_dots(left: Tensor, right: Tensor, left_rows: Tensor, right_rows: Tensor) -> Tensor:
     """[pairs] `left[left_rows[p]] · right[right_rows[p]]`. On a CPU no [pairs, d] tensor is made."""
     if left.is_cpu:
-        return _PairDots.apply(left.contiguous(), right.contiguous(), left_rows, right_rows)
+        return _PairDots.apply(left, right, left_rows, right_rows)
     return (left.index_select(0, left_rows) * right.index_select(0, right_rows)).sum(1)
+
+
+def weighted_sums(vectors: Tensor, sources: Tensor, weights: Tensor, rows: Tensor, count: int) -> Tensor:
+    """[count, d], where each pair p adds `weights[p] * vectors[sources[p]]` to the row `rows[p]`."""
+    if vectors.is_cpu:
+        return _WeightedSums.apply(vectors, sources, weights, rows, count)
+    return row_sum(vectors.index_select(0, sources) * weights[:, None], rows, count)
 
 
 def times_rows(left: Tensor, right: Tensor, rows: Tensor) -> Tensor:
     """[n, d] `left * right[rows]`. On a CPU the second factor is not made."""
     if left.is_cpu:
-        return _TimesRows.apply(left.contiguous(), right.contiguous(), rows)
+        return _TimesRows.apply(left, right, rows)
     return left * right.index_select(0, rows)
+
+
+def _run(kernel: Callable[..., Any], *tensors: Tensor) -> Any:
+    return kernel(*(tensor.detach().contiguous().numpy() for tensor in tensors))
 
 
 class _TimesRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *inputs: Tensor) -> Tensor:
         context.save_for_backward(*inputs)
-        return torch.from_numpy(_times(*(tensor.detach().numpy() for tensor in inputs)))
+        return torch.from_numpy(_run(_times, *inputs))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        d_left, d_right = _untimes(*(each.detach().numpy() for each in (*context.saved_tensors, gradient.contiguous())))
-        return torch.from_numpy(d_left), torch.from_numpy(d_right), None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return *map(torch.from_numpy, _run(_untimes, *context.saved_tensors, gradient)), None
 
 
 @loose_kernel
@@ -60,12 +72,32 @@ class _PairDots(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *inputs: Tensor) -> Tensor:
         context.save_for_backward(*inputs)
-        return torch.from_numpy(_dots(*(tensor.detach().numpy() for tensor in inputs)))
+        return torch.from_numpy(_run(_dots, *inputs))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        d_left, d_right = _spread(*(tensor.detach().numpy() for tensor in (*context.saved_tensors, gradient)))
-        return torch.from_numpy(d_left), torch.from_numpy(d_right), None, None
+        left, right, left_rows, right_rows = context.saved_tensors
+        d_left = _sums(right, right_rows, gradient, left_rows, len(left))
+        return d_left, _sums(left, left_rows, gradient, right_rows, len(right)), None, None
+
+
+class _WeightedSums(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, vectors: Tensor, sources: Tensor, weights: Tensor, rows: Tensor, count: int) -> Tensor:
+        context.save_for_backward(vectors, sources, weights, rows)
+        return _sums(vectors, sources, weights, rows, count)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, None, None]:
+        vectors, sources, weights, rows = context.saved_tensors
+        d_weights = torch.from_numpy(_run(_dots, vectors, gradient, sources, rows))
+        return _sums(gradient, rows, weights, sources, len(vectors)), None, d_weights, None, None
+
+
+def _sums(vectors: Tensor, sources: Tensor, weights: Tensor, rows: Tensor, count: int) -> Tensor:
+    sums = vectors.new_zeros(count, vectors.shape[1])
+    _run(_add, vectors, sources, weights, rows, sums)
+    return sums
 
 
 @loose_kernel
@@ -80,14 +112,8 @@ def _dots(left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows
 
 
 @loose_kernel
-def _spread(
-    left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray, gradient: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    d_left, d_right = np.zeros_like(left), np.zeros_like(right)
-    for pair in range(len(gradient)):
-        ours, theirs, amount = left_rows[pair], right_rows[pair], gradient[pair]
-        for column in range(left.shape[1]):
-            d_left[ours, column] += amount * right[theirs, column]
-        for column in range(left.shape[1]):
-            d_right[theirs, column] += amount * left[ours, column]
-    return d_left, d_right
+def _add(vectors: np.ndarray, sources: np.ndarray, weights: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
+    for pair in range(len(weights)):
+        source, row, weight = sources[pair], rows[pair], weights[pair]
+        for column in range(vectors.shape[1]):
+            sums[row, column] += weight * vectors[source, column]

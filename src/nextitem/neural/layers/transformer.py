@@ -7,17 +7,18 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from nextitem.core.compiled import kernel
 from nextitem.core.history import Past
-from nextitem.core.ragged import lengths_of, offsets_of, row_of, spans
+from nextitem.core.ragged import lengths_of, offsets_of, spans
 from nextitem.core.sessions import Queries
 from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.config import NetworkConfig, Share, Width
 from nextitem.neural.device import to_device
 from nextitem.neural.layers.fast import dropout
+from nextitem.neural.layers.products import Linear
+from nextitem.neural.layers.self_attention import Shelves, Wanted
 
 _DEVIATION = 0.02
-_HIDDEN_SCORE = -1e30  # finite, because the mask is made by multiplying it with 0 or 1
+_BLOCK_TOKENS = 6144
 
 
 class TransformerConfig(NetworkConfig):
@@ -78,73 +79,53 @@ class Transformer(nn.Module):
 
     def forward(self, inputs: Tensor, positions: np.ndarray, offsets: np.ndarray, wanted: np.ndarray) -> Tensor:
         """`inputs` [tokens, dim] → [wanted, dim], the outputs at those flat positions."""
+        if not inputs.is_cpu or len(inputs) <= _BLOCK_TOKENS:
+            return self._encode(inputs, positions, offsets, wanted)
+        outputs, answered = [], []
+        for rows in _blocks(lengths_of(offsets)):
+            bounds, tokens = spans(offsets[rows], offsets[rows + 1])
+            places = np.full(len(inputs), -1)
+            places[tokens] = np.arange(len(tokens))
+            answered.append(np.flatnonzero(places[wanted] >= 0))
+            own = inputs.index_select(0, torch.from_numpy(tokens))
+            outputs.append(self._encode(own, positions[tokens], bounds, places[wanted[answered[-1]]]))
+        return torch.cat(outputs).index_select(0, torch.from_numpy(np.concatenate(answered).argsort()))
+
+    def _encode(self, inputs: Tensor, positions: np.ndarray, offsets: np.ndarray, wanted: np.ndarray) -> Tensor:
         device = inputs.device
-        shelves = _Shelves.of(offsets, self.causal, device)
         placed = inputs + self.positions.index_select(0, to_device(positions, device))
         states = dropout(self.norm(placed), self.dropout, self.training)
+        shelves = Shelves.of(offsets, self.causal, device)
         for layer in self.layers[:-1]:
-            states = layer(states, shelves, None)
-        return self.layers[-1](states, shelves, to_device(wanted, device))
+            states = layer(states, shelves)
+        return self.layers[-1](states, Wanted.of(offsets, wanted, self.causal, device))
 
 
-class _Shelves(NamedTuple):
-    """Rows packed side by side on shelves as wide as the longest, so that short rows cost attention little padding."""
-
-    tokens: Tensor  # [shelves · width] the token in each slot, and any token in an empty one
-    slots: Tensor  # [tokens]
-    mask: Tensor  # [shelves, 1, width, width] added to the scores, so that a token sees only its own row
-
-    @classmethod
-    def of(cls, offsets: np.ndarray, causal: bool, device: torch.device) -> "_Shelves":
-        width = int(lengths_of(offsets).max())
-        slots = spans(*_shelved(offsets, width))[1]
-        tokens = np.zeros((slots[-1] // width + 1) * width, np.int64)
-        rows = np.full(len(tokens), -1, np.float32)
-        tokens[slots], rows[slots] = np.arange(len(slots)), row_of(offsets)
-        owners = to_device(rows, device).view(-1, 1, width, 1)
-        hidden = (owners - owners.mT).abs_()
-        if causal:
-            hidden += torch.ones(width, width, device=device).triu_(1)
-        return cls(to_device(tokens, device), to_device(slots, device), hidden.clamp_(max=1).mul_(_HIDDEN_SCORE))
-
-
-@kernel
-def _shelved(offsets: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's first and end slot. A row that does not fit in the rest of a shelf starts the next."""
-    lengths = offsets[1:] - offsets[:-1]
-    starts, free = np.empty_like(lengths), 0
-    for row, length in enumerate(lengths):
-        if free % width + length > width:
-            free += width - free % width
-        starts[row] = free
-        free += length
-    return starts, starts + lengths
+def _blocks(lengths: np.ndarray) -> list[np.ndarray]:
+    """Rows of like length, which need little padding, and few enough for their tensors to stay in a CPU's cache."""
+    order = np.argsort(lengths, kind="stable")
+    return np.split(order, 1 + np.flatnonzero(np.diff(lengths[order].cumsum() // _BLOCK_TOKENS)))
 
 
 class _Layer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.heads, self.dropout = config.heads, config.dropout
-        self.project = nn.Linear(config.dim, 3 * config.dim)
-        self.merge = nn.Linear(config.dim, config.dim)
-        self.widen = nn.Linear(config.dim, config.inner)
-        self.narrow = nn.Linear(config.inner, config.dim)
+        self.project = Linear(config.dim, 3 * config.dim)
+        self.merge = Linear(config.dim, config.dim)
+        self.widen = Linear(config.dim, config.inner)
+        self.narrow = Linear(config.inner, config.dim)
         self.after_attention, self.after_feed = nn.LayerNorm(config.dim), nn.LayerNorm(config.dim)
         for linear in (self.project, self.merge, self.widen, self.narrow):
             nn.init.normal_(linear.weight, std=_DEVIATION)
             nn.init.zeros_(linear.bias)
 
-    def forward(self, states: Tensor, shelves: _Shelves, wanted: Tensor | None) -> Tensor:
+    def forward(self, states: Tensor, layout: Shelves | Wanted) -> Tensor:
         """[tokens, dim] → [tokens, dim], or [wanted, dim] where no later layer needs the rest."""
-        dim, width = states.shape[1], shelves.mask.shape[-1]
-        shelved = self.project(states).index_select(0, shelves.tokens).view(-1, width, 3, self.heads, dim // self.heads)
-        queries, keys, values = shelved.permute(2, 0, 3, 1, 4).contiguous()  # each [shelves, heads, width, size]
-        weights = torch.add(shelves.mask, queries @ keys.mT, alpha=(dim // self.heads) ** -0.5).softmax(-1)
-        attended = (self._drop(weights) @ values).transpose(1, 2).reshape(-1, dim)
-        slots = shelves.slots
-        if wanted is not None:
-            states, slots = states.index_select(0, wanted), slots.index_select(0, wanted)
-        states = self.after_attention(states + self._drop(self.merge(attended.index_select(0, slots))))
+        attended = layout.attend(self.project(states).view(len(states), 3, self.heads, -1), self._drop)
+        if isinstance(layout, Wanted):
+            states = states.index_select(0, layout.tokens)
+        states = self.after_attention(states + self._drop(self.merge(attended)))
         return self.after_feed(states + self._drop(self.narrow(nn.functional.gelu(self.widen(states)))))
 
     def _drop(self, values: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from nextitem.neural.batch import Targets
+from nextitem.neural.layers.fast import halved, halving_pays
 from nextitem.neural.layers.gate import Candidates, Sides
 from nextitem.neural.layers.ragged import row_max, row_sum
 from nextitem.neural.losses.softmax import ABSENT, Overrides
@@ -40,23 +41,30 @@ class _LogSumExp(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *inputs: Tensor) -> Tensor:
         session, taste, case_leans, vectors, item_leans, log_weights, cells, penalties = inputs
-        difference = session - taste
+        difference, columns, dtype = session - taste, len(vectors), session.dtype
+        if halving_pays(session, vectors):
+            vectors, item_leans, log_weights = halved(vectors), halved(item_leans), halved(log_weights, ABSENT)
+            difference, taste, case_leans = halved(difference), halved(taste), halved(case_leans)
+            cells = cells + cells // columns * (len(vectors) - columns)
         gates = (case_leans[:, None] + item_leans).sigmoid_()
         lift = (difference @ vectors.T).mul_(gates)
-        matrix = torch.add(lift, log_weights).addmm_(taste, vectors.T)
+        matrix = torch.addmm(log_weights, taste, vectors.T).add_(lift)
         matrix.view(-1).index_add_(0, cells, penalties.to(matrix.dtype))
-        peaks = matrix.amax(1)
+        peaks = matrix.amax(1).to(dtype)
         torch.softmax(matrix, 1, out=matrix)
         by_difference = gates.mul_(matrix)  # P λ
         by_lean = lift.mul_(matrix - by_difference)  # P λ (1 − λ) (h − p)·e
         context.save_for_backward(taste, difference, vectors, matrix, by_difference, by_lean)
-        return peaks - matrix.amax(1).log()
+        context.columns = columns
+        return (peaks - matrix.amax(1).to(dtype).log())[: len(session)]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         taste, difference, vectors, by_taste, by_difference, by_lean = context.saved_tensors
-        column = gradient[:, None]
-        d_session = (by_difference @ vectors).mul_(column)
-        d_taste = (by_taste @ vectors).mul_(column).sub_(d_session)
-        d_vectors = (by_taste.T @ (taste * column)).addmm_(by_difference.T, difference * column)
-        return d_session, d_taste, by_lean.sum(1) * gradient, d_vectors, gradient @ by_lean, None, None, None
+        rows, columns, column = len(gradient), context.columns, gradient[:, None]
+        weights = column if vectors.dtype == gradient.dtype else halved(column)
+        d_session = (by_difference @ vectors)[:rows] * column
+        d_taste = (by_taste @ vectors)[:rows] * column - d_session
+        d_vectors = (by_taste.T @ (taste * weights)).addmm_(by_difference.T, difference * weights)
+        d_items = (each[:columns].to(gradient.dtype) for each in (d_vectors, (weights.T @ by_lean)[0]))
+        return d_session, d_taste, by_lean.sum(1)[:rows] * gradient, *d_items, None, None, None
