@@ -58,6 +58,13 @@ def test_samples_of_scl_average_to_the_whole(count, form):
     assert torch.cosine_similarity(ours, theirs, 0) > 0.15 * (2000 / count)
 
 
+@pytest.mark.parametrize("count", [3, 150])
+def test_an_items_nearest_leave_out_itself(count):
+    units = fast.unit(random_tensor(200, 6, dtype=torch.float32).detach())
+    wanted = (units @ units.T).topk(count + 1).indices[:, 1:]
+    assert torch.equal(scl.nearest(units, count).sort().values, wanted.sort().values)
+
+
 def test_alignment_and_uniformity_match_their_definitions():
     sessions, items = (random_tensor(30, 5, seed=seed).detach() for seed in (1, 2))
     left, right = (vectors / vectors.norm(dim=1, keepdim=True) for vectors in (sessions, items))

@@ -53,7 +53,7 @@ def test_scl_spreads_the_item_vectors_of_any_network(name):
 def test_a_form_of_scl_that_would_not_fit_in_memory_is_refused_at_once():
     data = TrainingData(DATA.sessions, Sizes(3_000_000))
     with pytest.raises(nextitem.NextItemError, match=r"GB for 3,000,000 items.*scl\.neighbours"):
-        trainer_of("gru4rec", data, 1, dim=1, scl={"form": "knn", "neighbours": 20_000, "sample": 100_000})
+        trainer_of("gru4rec", data, 1, dim=1, scl={"form": "knn", "neighbours": 20_000, "sample": 1000})
 
 
 def test_a_step_moves_only_the_rows_that_it_touches():

@@ -54,7 +54,8 @@ class _Dropout(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, values: Tensor) -> tuple[Tensor, None, None, None]:
         kept = torch.empty(values.shape)
-        _keep(values.detach().contiguous().view(-1).numpy(), *context.mask, kept.view(-1).numpy())
+        draws, bar, scale = context.mask
+        _keep(values.detach().contiguous().view(-1).numpy(), draws, bar, scale, kept.view(-1).numpy())
         return kept, None, None, None
 
 

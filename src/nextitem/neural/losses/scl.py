@@ -26,6 +26,7 @@ _BLOCK_CELLS = 2**22
 _GPU_BLOCK_CELLS = 2**27
 _LEAST_HALVED_TEMPERATURE = 0.05  # below it, bfloat16 would round the exponents by more than a tenth
 _NEAREST_ROWS = 256
+_MOST_INSERTED = 128  # neighbours; ranking keeps its lists in order, which costs their length squared
 _LOG2_E = 1.4426950408889634  # exp2 is several times faster than exp on some CPUs
 _SHORTLIST = 4  # times as many as are wanted
 _COPIES = 6  # of a looked-up vector that are alive at once, gradients included
@@ -121,8 +122,11 @@ def similarity_blocks(units: Tensor, scale: float = 1.0) -> Iterator[tuple[slice
 
 def nearest(units: Tensor, count: int) -> Tensor:
     """[items, count] each item's closest other items."""
-    if not units.is_cpu:
-        return torch.cat([top_places(block, count) for _, block in similarity_blocks(units)])
+    if not units.is_cpu or count > _MOST_INSERTED:
+        found = units.new_empty(len(units), count, dtype=torch.int64)
+        for block_rows, block in similarity_blocks(units):
+            found[block_rows] = top_places(block, count)
+        return found
     table, best = ItemTable(units, None), Ranking.empty(len(units), count)
     not_itself = Allowed(np.empty(0, bool), np.arange(len(units) + 1), np.arange(len(units), dtype=np.int32))
     for rows in torch.arange(len(units)).split(max(16, _BLOCK_CELLS // len(units))):
