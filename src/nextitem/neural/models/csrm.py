@@ -14,9 +14,7 @@ from nextitem.core.space import DROPOUT, Space
 from nextitem.neural.batch import Batch
 from nextitem.neural.config import Count, NetworkConfig, Share, Width
 from nextitem.neural.layers.fast import dropout, unit
-from nextitem.neural.layers.largest import top_places
 from nextitem.neural.layers.prefix_attention import AdditiveAttention, prefix_pairs
-from nextitem.neural.layers.products import dot_products
 from nextitem.neural.layers.ragged import row_softmax, row_sum
 from nextitem.neural.layers.recurrent import RaggedGRU
 from nextitem.neural.network import Encoding, Network
@@ -82,7 +80,6 @@ class CSRM(Network):
     def _recall(self, attended: Tensor) -> Tensor:
         if not len(self.memory):
             return attended
-        cosines = dot_products(unit(attended), unit(self.memory))  # [cases, memory]
-        entries = top_places(cosines, min(self.config.neighbours, len(self.memory)))
-        weights = torch.zeros_like(cosines).scatter_(1, entries, cosines.gather(1, entries).softmax(1))
-        return dot_products(weights, self.memory.T)
+        cosines = unit(attended) @ unit(self.memory).T  # [cases, memory]
+        closest, entries = cosines.topk(min(self.config.neighbours, len(self.memory)), sorted=False)
+        return torch.zeros_like(cosines).scatter_(1, entries, closest.softmax(1)) @ self.memory
