@@ -19,7 +19,7 @@ def top_places(values: Tensor, count: int) -> Tensor:
 def ranked_places(values: Tensor, count: int) -> Tensor:
     """`top_places`, best first, for float32 `values` of which only three digits matter.
 
-    Each carries its column in its lowest bits, because NumPy orders values five times as fast as their places.
+    Each carries its column in its lowest bits, because NumPy orders values faster than their places.
     """
     if not values.is_cpu or values.shape[1] > 2**_PACKED_BITS:
         return values.topk(count).indices
