@@ -69,6 +69,15 @@ def test_a_study_is_run_drawn_and_drawn_again_from_its_results_alone(reproduce, 
     assert {path: path.read_bytes() for path in out.rglob("*.*")} == written
 
 
+def test_trial_settings_reach_the_trials_of_the_models_that_have_them_and_no_other_run(reproduce, tmp_path):
+    usual = reproduce(only="main:folds:covisit:fold1").results.entry("folds", "covisit")
+    limited = STUDY.replace('"By time",', '"By time", trial_settings = { window = 1, epochs = 2 },')
+    (tmp_path / "ring.toml").write_text(limited)
+    entry = reproduce(only="main:folds:covisit:fold1").results.entry("folds", "covisit")
+    assert entry.trials[1].validation != usual.trials[1].validation
+    assert entry.settings["window"] == usual.settings["window"] != 1
+
+
 def test_parts_and_folds_add_up_over_several_calls(reproduce):
     first = reproduce(only="main:folds:pop:fold1")
     assert "Co-visits" not in first.tables

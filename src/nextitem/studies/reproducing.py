@@ -201,13 +201,13 @@ class _Planner:
     def _make_grid(self, name: str, data: str) -> Grid:
         row = self._study.rows[name]
         assert row.model is not None
-        base = [*_layers([row], self._study.data[data].dataset), self._quick(row.model)]
+        tried_on = self._study.data[data]
+        base = [*_layers([row], tried_on.dataset), _known_to(row.model, tried_on.trial_settings), self._quick(row.model)]
         trials = combinations(row.grid)[: 1 if self._protocol.quick else None]
         return Grid(self._splits(data)[0], row.model, base, trials, self._study.chosen_by)
 
     def _quick(self, model: str) -> Layer:
-        own = full_settings(model)
-        return {name: value for name, value in self._study.quick.items() if name in own and self._protocol.quick}
+        return _known_to(model, self._study.quick) if self._protocol.quick else {}
 
     def _load(self, dataset: str) -> Parts:
         return protocols.shrunk(load_dataset(dataset)) if self._protocol.quick else load_dataset(dataset)
@@ -238,6 +238,11 @@ class _Planner:
             results.tests = [test for test in results.tests if test.data != name]
         results.data[name] = described
         return splits
+
+
+def _known_to(model: str, settings: Layer) -> Layer:
+    own = full_settings(model)
+    return {name: value for name, value in settings.items() if name in own}
 
 
 def _layers(rows: Sequence[Row], dataset: str) -> list[Layer]:
