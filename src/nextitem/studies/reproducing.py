@@ -202,7 +202,11 @@ class _Planner:
         row = self._study.rows[name]
         assert row.model is not None
         tried_on = self._study.data[data]
-        base = [*_layers([row], tried_on.dataset), _known_to(row.model, tried_on.trial_settings), self._quick(row.model)]
+        base = [
+            *_layers([row], tried_on.dataset),
+            _known_to(row.model, tried_on.trial_settings),
+            self._quick(row.model),
+        ]
         trials = combinations(row.grid)[: 1 if self._protocol.quick else None]
         return Grid(self._splits(data)[0], row.model, base, trials, self._study.chosen_by)
 

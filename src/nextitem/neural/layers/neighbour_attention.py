@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, leaky_relu_
 
 from nextitem.core.compiled import loose_kernel
+from nextitem.neural.layers.pairs import run_kernel
 from nextitem.neural.losses.softmax import ABSENT
 
 SLOPE = 0.2
@@ -35,17 +36,13 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, *inputs: Tensor) -> Tensor:
-        sums, weights = map(torch.from_numpy, _forward(*map(_array, inputs)))
+        sums, weights = map(torch.from_numpy, run_kernel(_forward, *inputs))
         context.save_for_backward(*inputs, weights)
         return sums
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *map(torch.from_numpy, _backward(*map(_array, (*context.saved_tensors, gradient)))), None, None
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
+        return *map(torch.from_numpy, run_kernel(_backward, *context.saved_tensors, gradient)), None, None
 
 
 @loose_kernel

@@ -32,7 +32,7 @@ def times_rows(left: Tensor, right: Tensor, rows: Tensor) -> Tensor:
     return left * right.index_select(0, rows)
 
 
-def _run(kernel: Callable[..., Any], *tensors: Tensor) -> Any:
+def run_kernel(kernel: Callable[..., Any], *tensors: Tensor) -> Any:
     return kernel(*(tensor.detach().contiguous().numpy() for tensor in tensors))
 
 
@@ -40,11 +40,11 @@ class _TimesRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *inputs: Tensor) -> Tensor:
         context.save_for_backward(*inputs)
-        return torch.from_numpy(_run(_times, *inputs))
+        return torch.from_numpy(run_kernel(_times, *inputs))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *map(torch.from_numpy, _run(_untimes, *context.saved_tensors, gradient)), None
+        return *map(torch.from_numpy, run_kernel(_untimes, *context.saved_tensors, gradient)), None
 
 
 @loose_kernel
@@ -72,7 +72,7 @@ class _PairDots(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *inputs: Tensor) -> Tensor:
         context.save_for_backward(*inputs)
-        return torch.from_numpy(_run(_dots, *inputs))
+        return torch.from_numpy(run_kernel(_dots, *inputs))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
@@ -90,13 +90,13 @@ class _WeightedSums(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, None, None]:
         vectors, sources, weights, rows = context.saved_tensors
-        d_weights = torch.from_numpy(_run(_dots, vectors, gradient, sources, rows))
+        d_weights = torch.from_numpy(run_kernel(_dots, vectors, gradient, sources, rows))
         return _sums(gradient, rows, weights, sources, len(vectors)), None, d_weights, None, None
 
 
 def _sums(vectors: Tensor, sources: Tensor, weights: Tensor, rows: Tensor, count: int) -> Tensor:
     sums = vectors.new_zeros(count, vectors.shape[1])
-    _run(_add, vectors, sources, weights, rows, sums)
+    run_kernel(_add, vectors, sources, weights, rows, sums)
     return sums
 
 

@@ -60,11 +60,11 @@ class SCLLoss(nn.Module):
         anchors = torch.arange(count, device=device) if whole else to_device(_distinct(count, config.sample), device)
         if config.form != "knn" or count <= config.neighbours:
             scale = (count - 1) / max(len(anchors) - 1, 1)
-            return _AllPairs.apply(unit(lookup(anchors)), config.temperature, scale)
+            return _Pairs.apply(unit(lookup(anchors)), config.temperature, scale, None, 0)
 
         if self._compares_all(count):
             units = unit(lookup(torch.arange(count, device=device)))
-            return _NearestPairs.apply(units, anchors, config.temperature, config.neighbours - 1)
+            return _Pairs.apply(units, config.temperature, 1.0, anchors, config.neighbours - 1)
         cosines = self._remembered_cosines(lookup, count, anchors)
         return ((cosines - 1) / config.temperature).exp().sum(1).log1p().mean()
 
@@ -110,14 +110,16 @@ def _distinct(count: int, size: int) -> Tensor:
     return drawn[torch.randperm(len(drawn))[:size]]
 
 
-def similarity_blocks(units: Tensor, scale: float = 1.0) -> Iterator[tuple[slice, Tensor]]:
-    """Blocks of rows of `scale` × the cosine matrix, with −∞ where an item meets itself."""
+def similarity_blocks(
+    units: Tensor, scale: float = 1.0, anchors: Tensor | None = None
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Blocks of the `anchors`' rows, or of all rows, of `scale` × the cosine matrix. An item meets itself at −∞."""
     height = max(16, (_BLOCK_CELLS if units.is_cpu else _GPU_BLOCK_CELLS) // len(units))
-    for start in range(0, len(units), height):
-        rows = slice(start, start + height)
-        block = (units[rows] * scale) @ units.T
-        block.diagonal(start).fill_(-torch.inf)
-        yield rows, block
+    parts = (
+        torch.arange(len(units), device=units.device).split(height) if anchors is None else anchors.split(_NEAREST_ROWS)
+    )
+    for rows in parts:
+        yield rows, ((units[rows] * scale) @ units.T).scatter_(1, rows[:, None], -torch.inf)
 
 
 def nearest(units: Tensor, count: int) -> Tensor:
@@ -149,54 +151,36 @@ def _finder(units: Tensor, count: int) -> Callable[[Tensor], Tensor]:
     return find
 
 
-class _AllPairs(torch.autograd.Function):
-    """The gradient is worked out beside the value, so that no block has to be kept for the backward pass."""
+class _Pairs(torch.autograd.Function):
+    """Every item against every other, or else `anchors` [m] against their `count` nearest.
+
+    The gradient is worked out beside the value, so that no block has to be kept for the backward pass.
+    """
 
     @staticmethod
-    def forward(context: Any, units: Tensor, temperature: float, scale: float) -> Tensor:
+    def forward(
+        context: Any, units: Tensor, temperature: float, scale: float, anchors: Tensor | None, count: int
+    ) -> Tensor:
         total, gradient, shift = units.new_zeros(()), torch.zeros_like(units), _LOG2_E / temperature
         halves = temperature >= _LEAST_HALVED_TEMPERATURE and halving_pays(units, units)
         if halves:  # Small exponents keep more digits, so the shift is left for the sums.
             units, scale = units.bfloat16(), scale * 2**-shift
-        for rows, block in similarity_blocks(units, shift):
+        size = len(units if anchors is None else anchors)
+        for rows, block in similarity_blocks(units, shift, anchors):
             terms = (block if halves else block.sub_(shift).clamp_(min=-100)).exp2_()  # subnormal numbers are slow
+            if anchors is not None:
+                keep_largest(terms, count)
             sums = terms.sum(1, keepdim=True).to(total.dtype) * scale
             total += sums.log1p().sum()
-            slopes = (scale / (temperature * len(units) * (1 + sums))).to(units.dtype)  # [rows, 1]
-            if len(terms) == len(units):  # a whole matrix is symmetric, which saves one product
+            slopes = (scale / (temperature * size * (1 + sums))).to(units.dtype)  # [rows, 1]
+            if anchors is None and len(terms) == size:  # a whole matrix is symmetric, which saves one product
                 gradient += terms.mul_(slopes + slopes.T) @ units
             else:
                 gradient[rows] += (terms @ units) * slopes
                 gradient += terms.T @ (units[rows] * slopes)
         context.save_for_backward(gradient)
-        return total / len(units)
+        return total / size
 
     @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:
-        return context.saved_tensors[0] * outer, None, None
-
-
-class _NearestPairs(torch.autograd.Function):
-    """The same for `anchors` [m] against all `units`, where only an anchor's `count` largest terms are summed."""
-
-    @staticmethod
-    def forward(context: Any, units: Tensor, anchors: Tensor, temperature: float, count: int) -> Tensor:
-        total, gradient, shift = units.new_zeros(()), torch.zeros_like(units), _LOG2_E / temperature
-        halves = temperature >= _LEAST_HALVED_TEMPERATURE and halving_pays(units, units)
-        units, scale = (units.bfloat16(), 2**-shift) if halves else (units, 1.0)
-        for rows in anchors.split(_NEAREST_ROWS):
-            own = units.index_select(0, rows)
-            block = (own * shift) @ units.T
-            terms = (block if halves else block.sub_(shift).clamp_(min=-100)).exp2_()
-            terms[torch.arange(len(rows), device=rows.device), rows] = 0
-            sums = keep_largest(terms, count).sum(1, keepdim=True).to(total.dtype) * scale
-            total += sums.log1p().sum()
-            slopes = scale / (temperature * len(anchors) * (1 + sums))  # [rows, 1]
-            gradient.index_add_(0, rows, (terms @ units) * slopes)
-            gradient += terms.T @ (own * slopes).to(units.dtype)
-        context.save_for_backward(gradient)
-        return total / len(anchors)
-
-    @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None, None]:
-        return context.saved_tensors[0] * outer, None, None, None
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        return context.saved_tensors[0] * outer, None, None, None, None
