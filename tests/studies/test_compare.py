@@ -108,6 +108,16 @@ def test_grids_choose_on_validation_data_alone(log):
     )
 
 
+def test_a_trial_has_the_validation_figure_of_train_and_never_learns_the_held_out_sessions(log, monkeypatch):
+    older, newer, _ = nextitem.split(log)
+    expected = nextitem.train(older, "covisit", progress=False).training.validation["metrics"]["covisit"]["ndcg@20"]
+    updates, updater = [], Covisit.updater
+    monkeypatch.setattr(Covisit, "updater", lambda scorer: updates.append(scorer) or updater(scorer))
+    entry = compare(older, "covisit", test=newer, grids={"covisit": [{}, {"followers": 1}]}).results.entries[0]
+    assert entry.trials[0].validation == pytest.approx(expected, rel=1e-5)
+    assert len(updates) == 1  # the winner's
+
+
 def test_sessions_that_were_trained_on_are_not_scored(log):
     older = log.take(np.arange(500))
     assert compare(older, "pop", test=log).ranked["pop"].sessions <= 100

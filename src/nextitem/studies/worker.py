@@ -75,7 +75,7 @@ def check_device(device: str) -> None:
 
 def _carry_out(job: Job, run: Run, machine: Machine) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     split, config = job.split, scorer_class(job.model).Config.parse(job.settings)
-    plan = Plan(job.model, config, job.seed, split.keep_reloads, job.as_part, split.target)
+    plan = Plan(job.model, config, job.seed, split.keep_reloads, job.as_part, split.target, job.trial)
     with usage.measured() as costs:
         model = follow_plan(plan, split.train, run, split.validation)
     training = model.training

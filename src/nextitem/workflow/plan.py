@@ -31,6 +31,7 @@ class Plan:
     keep_reloads: bool = False
     as_part: bool = False  # holds out as much as `auto` does, which can then take the fitted network as its own
     target: str | None = None  # the event type to predict
+    trial: bool = False  # only its validation figures are wanted, so the held-out sessions are never learned
 
 
 def make_plan(

@@ -113,7 +113,9 @@ def follow_plan(plan: Plan, log: Log, run: Run, validation: Log | None = None) -
         scored = scorer.unlearned(held_out)
         figures = _validate(plan.model, scorer, replace(data, validation=scored), newer) if len(scored) else None
         warnings = (*warnings, *too_few(len(scored), target))
-        if validation is None:
+        if plan.trial:
+            log = older
+        elif validation is None:
             log, known, update = log.grown_from(older.ids), len(older.sessions), scorer.updater()
             del older, scorer  # whose memory a large log needs back
             data = training_data(log, plan.keep_reloads, target)
