@@ -20,6 +20,7 @@ from nextitem.studies.study import Line, Part, Study
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "nextitem", "font.size": 9, "text.parse_math": False}
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
 MARKERS = "osD^vP"
+_NOTE_SIZE = np.array([0.1, 0.06])  # as shares of a panel's width and height
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def _lines(panel: _Panel) -> None:
 
 
 def _scatter(panel: _Panel, place: Callable[[Summary], tuple[float, float]], note: Callable[[Summary], str]) -> None:
-    sweep = panel.part.sweep
+    sweep, notes = panel.part.sweep, []
     for row, points in panel.by_row():
         is_reference = row not in panel.part.rows
         panel.axes.plot(
@@ -128,8 +129,19 @@ def _scatter(panel: _Panel, place: Callable[[Summary], tuple[float, float]], not
         for line, summary in points:
             swept = f"{sweep.label} = {line.value}" if sweep and isinstance(line.value, int | float) else line.value
             text = ": ".join(map(str, filter(None, (swept, note(summary)))))
-            panel.axes.annotate(text, place(summary), (0, 5), textcoords="offset points", ha="center", fontsize=7.5)
+            notes.append((text, place(summary)))
     panel.axes.margins(0.18)
+    _annotate(panel.axes, notes)
+
+
+def _annotate(axes: Axes, notes: list[tuple[str, tuple[float, float]]]) -> None:
+    """A note stands above its point, or below it where a higher point is close."""
+    reach = _NOTE_SIZE * np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
+    placed: list[tuple[float, float]] = []
+    for text, point in sorted(notes, key=lambda note: -note[1][1]):
+        is_crowded = any((np.abs(np.subtract(other, point)) < reach).all() for other in placed)
+        axes.annotate(text, point, (0, -11 if is_crowded else 5), textcoords="offset points", ha="center", fontsize=7.5)
+        placed.append(point)
 
 
 def _geometry(panel: _Panel) -> None:
