@@ -103,9 +103,8 @@ def test_grids_choose_on_validation_data_alone(log):
     entry = compare(older, "covisit", test=newer, grids=grids).results.entries[0]
     assert entry.trials[1].validation > entry.trials[0].validation
     assert entry.settings["followers"] == 100
-    assert (
-        compare(older, "covisit", test=newer.take(np.arange(9)), grids=grids).results.entries[0].trials == entry.trials
-    )
+    other = compare(older, "covisit", test=newer.take(np.arange(9)), grids=grids).results.entries[0]
+    assert [trial.validation for trial in other.trials] == [trial.validation for trial in entry.trials]
 
 
 def test_a_trial_has_the_validation_figure_of_train_and_never_learns_the_held_out_sessions(log, monkeypatch):

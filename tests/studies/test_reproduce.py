@@ -78,6 +78,19 @@ def test_trial_settings_reach_the_trials_of_the_models_that_have_them_and_no_oth
     assert entry.settings["window"] == usual.settings["window"] != 1
 
 
+def test_the_results_alone_spare_a_later_call_its_trials_unless_the_metric_changes(reproduce, tmp_path):
+    runs = tmp_path / "out" / "runs"
+    first = reproduce(only="main:folds:covisit:fold1").results.entry("folds", "covisit")
+    shutil.rmtree(runs)
+    later = reproduce(only="main:folds:covisit:fold2").results.entry("folds", "covisit")
+    assert (later.trials, later.settings) == (first.trials, first.settings)
+    assert not any((runs / f"{trial.key}.json").exists() for trial in first.trials)
+
+    (tmp_path / "ring.toml").write_text('chosen_by = "hr@20"' + STUDY)
+    other = reproduce(only="main:folds:covisit:fold2").results.entry("folds", "covisit")
+    assert other.trials[1].validation > first.trials[1].validation  # HR is never below NDCG
+
+
 def test_parts_and_folds_add_up_over_several_calls(reproduce):
     first = reproduce(only="main:folds:pop:fold1")
     assert "Co-visits" not in first.tables

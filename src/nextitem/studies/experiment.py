@@ -20,6 +20,7 @@ from nextitem.studies.worker import Machine, check_device
 from nextitem.workflow.cluster import check_cluster
 
 Layer = Mapping[str, Any]
+_Tried = Mapping[tuple[str | None, str | None], float | None]  # figures, by a trial's key and metric
 _WRITTEN = ("results.csv", "results.md", "report.html", "tables")
 
 
@@ -90,14 +91,21 @@ def carry_out(
     for candidate in candidates:  # Bad settings are refused before anything is trained.
         full_settings(candidate.model, *candidate.settings, *candidate.overrides)
     grids = {candidate.grid: None for candidate in candidates if candidate.grid}
-    trials = {job: f"A trial of {job.model}" for grid in grids for job in grid.jobs()}
+    # A trial leaves one figure, so `results` can stand in for its run.
+    tried = {(trial.key, trial.metric): trial.validation for entry in results.entries for trial in entry.trials}
+    trials = {
+        job: f"A trial of {job.model}"
+        for grid in grids
+        for job in grid.jobs()
+        if tried.get((job.key, grid.metric)) is None
+    }
     _check_seeds(seeds)
     runs = _prepared(out)
     results.save(out)
     try:
         with (Pool if machine.ray is None else RayPool)(runs, machine) as pool:
             _run_missing(pool, runs, trials, say)
-            planned = {candidate: _plan(results, runs, candidate, seeds) for candidate in candidates}
+            planned = {candidate: _plan(results, runs, tried, candidate, seeds) for candidate in candidates}
             jobs = {
                 job: f"{candidate.name} on {candidate.data}" if len(results.data) > 1 else candidate.name
                 for candidate, own in _with_parts(planned).items()
@@ -138,9 +146,9 @@ def _prepared(out: Path) -> Runs:
     return runs
 
 
-def _plan(results: Results, runs: Runs, candidate: Candidate, seeds: Sequence[int]) -> list[Job]:
+def _plan(results: Results, runs: Runs, tried: _Tried, candidate: Candidate, seeds: Sequence[int]) -> list[Job]:
     """Enters a candidate in `results`. It keeps the runs of other folds and seeds that it had with these settings."""
-    trials = list(_tried(candidate.grid, runs)) if candidate.grid else []
+    trials = list(_trials(candidate.grid, runs, tried)) if candidate.grid else []
     winner = max(trials, key=lambda trial: trial.validation or 0).settings if trials else {}
     settings = full_settings(candidate.model, *candidate.settings, winner, *candidate.overrides)
     entry = Entry(data=candidate.data, name=candidate.name, model=candidate.model, settings=settings, trials=trials)
@@ -181,10 +189,14 @@ def _same(saved: Layer, settings: Layer) -> bool:
     return saved == {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
 
 
-def _tried(grid: Grid, runs: Runs) -> Iterable[Trial]:
+def _trials(grid: Grid, runs: Runs, tried: _Tried) -> Iterable[Trial]:
     for settings, job in zip(grid.trials, grid.jobs(), strict=True):
-        figure = runs.record(job.key)["validation"][grid.metric] if job.key in runs else None
-        yield Trial(settings=dict(settings), validation=figure, error=runs.failure(job.key))
+        figure = (
+            runs.record(job.key)["validation"][grid.metric] if job.key in runs else tried.get((job.key, grid.metric))
+        )
+        yield Trial(
+            settings=dict(settings), key=job.key, metric=grid.metric, validation=figure, error=runs.failure(job.key)
+        )
 
 
 def _run_missing(pool: Pool | RayPool, runs: Runs, labels: Mapping[Job, str], progress: Progress) -> None:

@@ -39,6 +39,8 @@ class Summary(BaseModel):
 
 class Trial(BaseModel):
     settings: dict[str, Any]
+    key: str | None = None  # as a run's
+    metric: str | None = None
     validation: float | None = None
     error: str | None = None
 
