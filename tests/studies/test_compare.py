@@ -104,7 +104,8 @@ def test_grids_choose_on_validation_data_alone(log):
     assert entry.trials[1].validation > entry.trials[0].validation
     assert entry.settings["followers"] == 100
     other = compare(older, "covisit", test=newer.take(np.arange(9)), grids=grids).results.entries[0]
-    assert [trial.validation for trial in other.trials] == [trial.validation for trial in entry.trials]
+    for ours, theirs in zip(entry.trials, other.trials, strict=True):  # a key covers the test sessions too
+        assert ours.model_dump(exclude={"key"}) == theirs.model_dump(exclude={"key"})
 
 
 def test_a_trial_has_the_validation_figure_of_train_and_never_learns_the_held_out_sessions(log, monkeypatch):
