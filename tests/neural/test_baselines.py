@@ -201,6 +201,14 @@ def test_bert4rec_averages_over_its_mask_tokens(last_only):
     torch.testing.assert_close(loss, torch.stack(losses).mean())
 
 
+@pytest.mark.parametrize(("settings", "odds"), [({}, [2, 2, 5, 2, 2, 1, 1]), ({"popular_start": False}, [1] * 7)])
+def test_bert4rec_need_not_learn_popularity(settings, odds):
+    kind = model_class("bert4rec")
+    network = kind(kind.Config.parse(settings), SIZES)
+    network.prepare(TrainingData(sessions_of([[0, 2, 1, 2, 3, 2], [4, 2]]), SIZES))
+    assert network.item_bias(torch.arange(SIZES.items)).exp().tolist() == pytest.approx(odds)
+
+
 @pytest.mark.parametrize("oracle", ORACLES)
 def test_a_step_never_reads_from_the_device(oracle, data, monkeypatch):
     """Meta tensors have no values, so anything that would make a GPU wait fails on them."""

@@ -22,6 +22,8 @@ class BERT4RecConfig(TransformerConfig):
     """The chance that training hides an item, which must then be predicted from both sides."""
     last_only: float = Field(0.5, ge=0, le=1)
     """The share of training cases in which only the next item is hidden, as it is at prediction."""
+    popular_start: bool = True
+    """Whether each item's bias starts at its log count. From zero, the network can settle on popularity alone."""
 
     space = Space(masked=Span(0.1, 0.6))
 
@@ -47,6 +49,8 @@ class BERT4Rec(Network):
 
     def prepare(self, data: TrainingData) -> None:
         self.history.remember(data.sessions)
+        if self.config.popular_start:
+            self.bias.weight.data[:, 0] = torch.from_numpy(np.log1p(data.item_counts))
 
     def item_bias(self, items: Tensor) -> Tensor:
         return self.bias(items)[:, 0]
