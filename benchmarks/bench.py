@@ -16,6 +16,9 @@ class Bench:
     def ours(self, job: str, **arguments: Any) -> dict[str, Any]:
         return ask(sys.executable, "ours", job, arguments, self.folder)
 
+    def dtc(self, job: str, **arguments: Any) -> dict[str, Any]:
+        return ask(sys.executable, "dtc_jobs", job, arguments, self.folder)
+
     def peer(self, peer: str, job: str, **arguments: Any) -> dict[str, Any]:
         figures = ask(
             peer_python(peer), f"peers.time_{peer}", job, arguments | {"events": self.files["events"]}, self.folder

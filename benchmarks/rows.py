@@ -53,7 +53,7 @@ def all_rows() -> dict[str, Callable[[Bench], Result]]:
 
     rows: dict[str, Callable[[Bench], Result]] = {f"steps-{model}": partial(steps, model) for model in _SPEEDUPS}
     rows |= {f"backbone-{model}": partial(backbone, model) for model in _BACKBONES}
-    rows |= {"scl": scl, "recommend": recommend, "help": help_page, "demo": demo}
+    rows |= {"scl": scl, "recommend": recommend, "help": help_page, "demo": demo, "dtc": dtc, "matching": matching}
     rows |= {f"evaluate-{model}": partial(evaluate, model) for model in model_names()}
     return rows | {f"train-{model}-{data}": partial(train_command, model, data) for model, data in _COMMANDS}
 
@@ -155,6 +155,27 @@ def help_page(bench: Bench) -> Result:
 def demo(bench: Bench) -> Result:
     _, seconds, peak = bench.command("demo")
     return Result({"seconds": seconds, "peak_mb": peak}, [Target("seconds", seconds, "at most", 60)])
+
+
+def dtc(bench: Bench) -> Result:
+    files = bench.dtc("delicious_files")
+    _, seconds, peak = bench.command(
+        "train", files["train"], "--model", "dtc", "--keep-reloads", "--out", "dtc-own.nxt"
+    )
+    figures = {"seconds": seconds, "peak_mb": peak} | bench.dtc("answers", path="dtc-own.nxt", log=files["test"])
+    recall, withheld = (100 * figures[name]["hr@20"] for name in ("test", "users_withheld"))
+    targets = [
+        Target("seconds", seconds, "at most", 120),
+        Target("test Recall@20", recall, "at least", 43),
+        Target("the same with the users withheld", withheld, "at most", recall),
+        Target("one call, median ms", figures["median_ms"], "at most", 2),
+    ]
+    return Result(figures, targets)
+
+
+def matching(bench: Bench) -> Result:
+    small, large = (bench.dtc("matching", sessions=sessions, items=sessions // 20) for sessions in (10**5, 10**6))
+    return Result({"a tenth": small, "a million": large}, [Target("seconds", large["seconds"], "at most", 120)])
 
 
 def train_command(model: str, dataset: str, bench: Bench) -> Result:
