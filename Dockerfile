@@ -1,4 +1,4 @@
-FROM python:3.11-slim
+FROM python:3.15-slim
 
 # With the index that PyTorch's installation guide gives for CPUs, the image leaves out gigabytes of CUDA libraries.
 ARG PIP_EXTRA_INDEX_URL

@@ -3,15 +3,16 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
 HOME = Path(__file__).resolve().parent
+_PEERS_PYTHON = "python3.11"  # Both peers need NumPy 1, and RecBole a Ray that has no later build.
 _RSS_UNITS_A_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
@@ -60,7 +61,9 @@ def peer_python(peer: str) -> Path:
         return python
     print(f"Installing {peer}", file=sys.stderr)
     if not python.exists():
-        venv.create(home, with_pip=True)
+        if not shutil.which(_PEERS_PYTHON):
+            raise BenchmarkError(f"{peer} needs {_PEERS_PYTHON}, which is not on the PATH.")
+        subprocess.run([_PEERS_PYTHON, "-m", "venv", home], check=True)
     if subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", requirements]).returncode:
         raise BenchmarkError(
             f"pip could not install {peer}. If it found no CPU build of torch, set PIP_EXTRA_INDEX_URL to the index "

@@ -5,7 +5,6 @@ or what the user has installed as a model of that name.
 import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import TypeVar
 
 from nextitem import plugins
 from nextitem.core.errors import NextItemError, unknown_name
@@ -41,17 +40,14 @@ _MODELS = {
 }
 
 
-_Model = TypeVar("_Model", bound=type)
-
-
-def register(name: str) -> Callable[[_Model], _Model]:
+def register[Model: type](name: str) -> Callable[[Model], Model]:
     """A decorator that makes a `Network` or a `Scorer` of your own a model like any other."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,49}", name):
         raise NextItemError(f'Name the model in lower case, as in @nextitem.register("my_model"), and not {name!r}.')
     if name in _MODELS:
         raise NextItemError(f"{name} is a built-in model. Register yours under another name.")
 
-    def add(model: _Model) -> _Model:
+    def add(model: Model) -> Model:
         _as_scorer(model)
         plugins.add(name, model)
         return model

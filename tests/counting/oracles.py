@@ -21,7 +21,7 @@ class Visit(NamedTuple):
 
 def visits_of(sessions):
     times = [None] * len(sessions) if sessions.times is None else split(sessions.offsets, sessions.times)
-    return list(map(Visit, rows_of(sessions), sessions.users.tolist(), times, range(len(sessions))))
+    return list(map(Visit, rows_of(sessions), sessions.users.tolist(), times, range(len(sessions)), strict=True))
 
 
 def last_positions(items):

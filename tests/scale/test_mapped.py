@@ -67,7 +67,9 @@ def test_a_full_temporary_disk_is_named(monkeypatch):
 def test_the_simulator_streams_whole_sessions_in_order_with_a_long_tail(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(simulator, "_SESSIONS_A_TABLE", 700)
     assert cli("simulate", tmp_path / "shop.parquet", "--sessions", 5000, "--items", 2000, "--days", 0.5).status == 0
-    assert (np.diff(parquet.read_table(tmp_path / "shop.parquet")["timestamp"].to_numpy()) >= 0).all()
+    assert (
+        np.diff(parquet.read_table(tmp_path / "shop.parquet")["timestamp"].to_numpy()) >= np.timedelta64(0, "s")
+    ).all()
     log = nextitem.read(tmp_path / "shop.parquet")
     counts = np.sort(np.bincount(log.sessions.items))[::-1]
     assert len(log.sessions) == 5000

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pyarrow.parquet as pq
 import pytest
 
@@ -31,6 +30,7 @@ def test_similar_items_are_those_of_a_one_item_session(cli, model, model_file, t
     ],
 )
 def test_onnx_ranks_as_the_library_does(events, tmp_path, monkeypatch, name, options):
+    onnxruntime = pytest.importorskip("onnxruntime")
     if not options:
         monkeypatch.setattr("nextitem.neural.table._LEAST_ROUNDED_CELLS", 0)  # as for a large catalogue
     model = nextitem.train(events[:3000], name, epochs=1, max_length=10, progress=False, **options)

@@ -21,7 +21,7 @@ class Catalogue:
     def title(self, item: int) -> str | None:
         return self.columns["title"][item] if "title" in self.columns else None
 
-    def take(self, items: np.ndarray) -> "Catalogue":
+    def take(self, items: np.ndarray) -> Catalogue:
         """The rows numbered `items`. An UNKNOWN one is empty."""
         rows = items.tolist()
         return Catalogue(
@@ -46,21 +46,21 @@ class Listing(NamedTuple):
         return {"items": self.items.to_array(), "catalogue": self.catalogue.to_array()}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Listing":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Listing:
         return cls(Vocabulary.from_array(arrays["items"]), Catalogue.from_array(arrays["catalogue"]))
 
     def rows_for(self, items: Vocabulary) -> Catalogue:
         """The rows of `items`, empty for those that are not listed."""
         return self.catalogue.take(self.items.places_of(items)) if self.catalogue.columns else Catalogue()
 
-    def without(self, items: Vocabulary) -> "Listing":
+    def without(self, items: Vocabulary) -> Listing:
         """The other items, in the order of their ids, which says nothing about later events."""
         if not self.catalogue.columns:
             return Listing()
         others = Vocabulary(sorted(set(self.items.ids).difference(items.ids)))
         return Listing(others, self.rows_for(others))
 
-    def over(self, fallback: "Listing") -> "Listing":
+    def over(self, fallback: Listing) -> Listing:
         """The items of both, those of `fallback` first, with its values wherever this listing has none."""
         if not len(self.items):
             return fallback

@@ -27,7 +27,7 @@ class Past:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Past":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Past:
         return Past(self.sessions, self.numbers, self.starts[chosen], self.stops[chosen])
 
     def latest_events(self, count: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,16 +100,16 @@ class UserHistory:
         return int(self.rows.max(initial=-1)) + 1
 
     @cached_property
-    def _continuations(self) -> "WeakKeyDictionary[Sessions, UserHistory]":
+    def _continuations(self) -> WeakKeyDictionary[Sessions, UserHistory]:
         return WeakKeyDictionary()
 
-    def _followed_by(self, later: Sessions) -> "UserHistory":
+    def _followed_by(self, later: Sessions) -> UserHistory:
         """This history and the known items of a later log, joined once for all the batches of that log."""
         if later not in self._continuations:
             self._continuations[later] = self._joined(later)
         return self._continuations[later]
 
-    def _joined(self, later: Sessions) -> "UserHistory":
+    def _joined(self, later: Sessions) -> UserHistory:
         rows = np.append(self.rows, self._next_row + np.arange(len(later)))
         parts = [self.sessions.to_arrays(), later.to_arrays()]
         shared = (parts[0].keys() & parts[1].keys()) - {"offsets"}

@@ -46,7 +46,7 @@ class SessionIndex(NamedTuple):
     places: np.ndarray  # [entries] int32: the item's place among that session's entries
 
     @classmethod
-    def of(cls, sessions: Sessions, item_count: int) -> "SessionIndex":
+    def of(cls, sessions: Sessions, item_count: int) -> SessionIndex:
         ended = end_times(sessions)
         rows = stable_order(ended)
         ordered = Sessions(sessions.offsets, sessions.items, sessions.users).take(rows)
@@ -79,7 +79,7 @@ class SessionIndex(NamedTuple):
         return self._asdict()
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "SessionIndex":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> SessionIndex:
         return cls(*(read_only(arrays[name]) for name in cls._fields))
 
     def times_of(self, queries: Queries) -> np.ndarray:

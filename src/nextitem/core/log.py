@@ -31,7 +31,7 @@ class Ids(NamedTuple):
 
         return Sizes(*map(len, self))
 
-    def extended(self, other: "Ids") -> "Ids":
+    def extended(self, other: Ids) -> Ids:
         return Ids(*(ours.extended(theirs.ids) for ours, theirs in zip(self, other, strict=True)))
 
 

@@ -24,13 +24,13 @@ class Allowed(NamedTuple):
     excluded: np.ndarray  # int32, in any order
 
     @classmethod
-    def everything(cls, rows: int) -> "Allowed":
+    def everything(cls, rows: int) -> Allowed:
         return cls(np.empty(0, bool), np.zeros(rows + 1, np.int64), np.empty(0, np.int32))
 
-    def rows(self, start: int, stop: int) -> "Allowed":
+    def rows(self, start: int, stop: int) -> Allowed:
         return Allowed(self.mask, self.offsets[start : stop + 1], self.excluded)
 
-    def take(self, rows: np.ndarray) -> "Allowed":
+    def take(self, rows: np.ndarray) -> Allowed:
         offsets, positions = spans(self.offsets[rows], self.offsets[rows + 1])
         return Allowed(self.mask, offsets, self.excluded[positions])
 
@@ -42,10 +42,10 @@ class Ranking(NamedTuple):
     scores: np.ndarray  # [rows, k] float32
 
     @classmethod
-    def empty(cls, rows: int, k: int) -> "Ranking":
+    def empty(cls, rows: int, k: int) -> Ranking:
         return cls(np.full((rows, k), UNKNOWN, np.int32), np.full((rows, k), -np.inf, np.float32))
 
-    def rows(self, start: int, stop: int) -> "Ranking":
+    def rows(self, start: int, stop: int) -> Ranking:
         return Ranking(self.items[start:stop], self.scores[start:stop])
 
 

@@ -23,7 +23,7 @@ class Cap(NamedTuple):
     most: int
 
 
-Deeper = Callable[[np.ndarray, int], Ranking]  # one row's best items among a mask, to a depth
+type Deeper = Callable[[np.ndarray, int], Ranking]  # one row's best items among a mask, to a depth
 
 
 @dataclass(frozen=True, eq=False)

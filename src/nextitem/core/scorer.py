@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -23,8 +23,6 @@ from nextitem.core.sessions import Cases, Queries, Sessions
 from nextitem.core.settings import Settings
 from nextitem.core.team import Team
 from nextitem.core.trends import trends_of
-
-_Fitted = TypeVar("_Fitted")
 
 
 class ModelConfig(Settings):
@@ -51,7 +49,7 @@ class TrainingData:
     catalogue: Catalogue = field(default_factory=Catalogue)  # rows past `sizes.items` are items that have no events
     target: int | None = None  # the event type to aim at; see core/aim.py
 
-    def newest(self, events: int) -> "TrainingData":
+    def newest(self, events: int) -> TrainingData:
         """With only the newest sessions, as many as have that many `events`. Nothing is copied."""
         offsets, count = self.sessions.offsets, len(self.sessions)
         first = min(int(offsets.searchsorted(offsets[-1] - events)), count - 1)
@@ -111,7 +109,7 @@ class Run:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     team: Team = field(default_factory=Team)
 
-    def once(self, key: Any, fit: Callable[[], _Fitted]) -> _Fitted:
+    def once[Fitted](self, key: Any, fit: Callable[[], Fitted]) -> Fitted:
         if self.fitted is None:
             return fit()
         if key not in self.fitted:
@@ -122,7 +120,7 @@ class Run:
     def seconds_left(self) -> float:
         return np.inf if self.deadline is None else self.deadline - time.monotonic()
 
-    def share(self, part: float) -> "Run":
+    def share(self, part: float) -> Run:
         """The run of a step that may take this part of the time that is left."""
         return self if self.deadline is None else replace(self, deadline=time.monotonic() + part * self.seconds_left)
 
@@ -137,7 +135,7 @@ class State:
 
     values: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    parts: dict[str, "State"] = field(default_factory=dict)
+    parts: dict[str, State] = field(default_factory=dict)
 
 
 class Scorer(ABC):

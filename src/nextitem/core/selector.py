@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from nextitem.core.vocabulary import UNKNOWN, Vocabulary, as_id
 _REMEMBERED = 32
 _PLAIN = (Rules(exclude_seen=False), Rules(exclude_seen=True))
 _RULE_NAMES = set(Steering.model_fields)
-_Made = TypeVar("_Made")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -91,7 +90,7 @@ class Selector:
         spelled = steering.model_dump_json(include=_RULE_NAMES)
         return self._remembered((spelled, exclude_seen), lambda: self._compiled(steering, bool(exclude_seen)))
 
-    def _remembered(self, key: tuple[Any, ...], make: Callable[[], _Made]) -> _Made:
+    def _remembered[Made](self, key: tuple[Any, ...], make: Callable[[], Made]) -> Made:
         made = self._known.pop(key, None)
         self._known[key] = made = make() if made is None else made
         if len(self._known) > _REMEMBERED:

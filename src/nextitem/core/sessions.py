@@ -35,22 +35,22 @@ class Sessions:
     def lengths(self) -> np.ndarray:
         return lengths_of(self.offsets)
 
-    def take(self, rows: np.ndarray) -> "Sessions":
+    def take(self, rows: np.ndarray) -> Sessions:
         """The sessions numbered `rows`, in that order."""
         offsets, positions = spans(self.offsets[rows], self.offsets[rows + 1])
         return Sessions(offsets, users=self.users[rows], **self._events_at(positions))
 
-    def run(self, rows: slice) -> "Sessions":
+    def run(self, rows: slice) -> Sessions:
         """Consecutive sessions, as a view."""
         offsets = self.offsets[rows.start : rows.stop + 1]
         events = {name: column[offsets[0] : offsets[-1]] for name, column in self._events().items()}
         return Sessions(offsets - offsets[0], users=self.users[rows], **events)
 
-    def runs(self) -> Iterator["Sessions"]:
+    def runs(self) -> Iterator[Sessions]:
         """All sessions, in runs that are short enough to make temporary arrays from."""
         return map(self.run, row_blocks(self.offsets))
 
-    def keep_events(self, kept: np.ndarray) -> "Sessions":
+    def keep_events(self, kept: np.ndarray) -> Sessions:
         """The same sessions with only the events where `kept` is true. Some may be left empty."""
         dropped = mapped.joined(block.start + np.flatnonzero(~kept[block]) for block in mapped.blocks(len(kept)))
         return Sessions(self.offsets - dropped.searchsorted(self.offsets), users=self.users, **self._events_at(kept))
@@ -78,11 +78,11 @@ class Sessions:
         is_target[self.offsets[:-1][self.lengths > 0]] = False
         return np.flatnonzero(is_target)
 
-    def before(self, positions: np.ndarray) -> "Prefixes":
+    def before(self, positions: np.ndarray) -> Prefixes:
         """For each event position, the events of its session that come before it."""
         return Prefixes(self, np.searchsorted(self.offsets, positions, side="right") - 1, positions)
 
-    def whole(self) -> "Prefixes":
+    def whole(self) -> Prefixes:
         """Each session up to and including its last event."""
         return Prefixes(self, np.arange(len(self)), self.offsets[1:])
 
@@ -94,7 +94,7 @@ class Sessions:
         return cls(**{field.name: arrays[field.name] for field in fields(cls) if field.name in arrays})
 
     @staticmethod
-    def joined(parts: Sequence["Sessions"]) -> "Sessions":
+    def joined(parts: Sequence[Sessions]) -> Sessions:
         """The sessions of all parts, which must agree on whether they have times and event types."""
         if len(parts) == 1:
             return parts[0]
@@ -123,7 +123,7 @@ class Queries(Sessions):
     numbers: np.ndarray | None = None  # [rows] the session's place in its log, which bounds it where times are lacking
     later_log: Sessions | None = None  # that log, if users' histories may draw on it. Only `UserHistory` reads it.
 
-    def take(self, rows: np.ndarray) -> "Queries":
+    def take(self, rows: np.ndarray) -> Queries:
         return Queries(
             **super().take(rows).to_arrays(),
             started_at=None if self.started_at is None else self.started_at[rows],
@@ -144,7 +144,7 @@ class Prefixes:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Prefixes":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Prefixes:
         return Prefixes(self.sessions, self.rows[chosen], self.ends[chosen])
 
     @property
@@ -185,14 +185,14 @@ class Cases:
     def __len__(self) -> int:
         return len(self.prefixes)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Cases":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Cases:
         return Cases(self.prefixes[chosen])
 
     @property
     def targets(self) -> np.ndarray:
         return self.prefixes.sessions.items[self.prefixes.ends]
 
-    def sample(self, count: int) -> "Cases":
+    def sample(self, count: int) -> Cases:
         """At most `count` of the cases, the same ones every time."""
         if len(self) <= count:
             return self

@@ -12,7 +12,7 @@ class Team(NamedTuple):
     local_rank: int = 0  # among those on its machine
 
     @classmethod
-    def launched(cls) -> "Team":
+    def launched(cls) -> Team:
         if "TORCHELASTIC_RUN_ID" not in os.environ:
             return cls()
         return cls(*(int(os.environ[name]) for name in ("WORLD_SIZE", "RANK", "LOCAL_RANK")))

@@ -47,7 +47,7 @@ class Vocabulary:
         index_of = self._indices.get
         return np.array([index_of(id_, UNKNOWN) for id_ in ids], np.int32)
 
-    def places_of(self, other: "Vocabulary") -> np.ndarray:
+    def places_of(self, other: Vocabulary) -> np.ndarray:
         """`encode` for all ids of `other`. It is quick where this vocabulary has grown from that."""
         return np.arange(len(other), dtype=np.int32) if self.ids[: len(other)] == other.ids else self.encode(other.ids)
 

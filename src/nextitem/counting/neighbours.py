@@ -50,7 +50,7 @@ class Asked(NamedTuple):
     times: np.ndarray
 
     @classmethod
-    def of(cls, queries: Queries, index: SessionIndex) -> "Asked":
+    def of(cls, queries: Queries, index: SessionIndex) -> Asked:
         return cls(queries.offsets, queries.items, queries.users, index.times_of(queries))
 
 

@@ -45,7 +45,7 @@ class Reminders(NamedTuple):
     items: np.ndarray
 
     @classmethod
-    def of(cls, config: RemindConfig, past: Past, queries: Queries, times: np.ndarray) -> "Reminders":
+    def of(cls, config: RemindConfig, past: Past, queries: Queries, times: np.ndarray) -> Reminders:
         sessions = past.sessions
         event_offsets, events = past.latest_events(config.history_length if config.recency else 0)
         if sessions.times is None or queries.started_at is None:

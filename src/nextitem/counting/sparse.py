@@ -33,11 +33,11 @@ class Sheet(NamedTuple):
     scores: np.ndarray  # [rows, c] float32
 
     @classmethod
-    def for_ranking(cls, rows: int, k: int, allowed: Allowed) -> "Sheet":
+    def for_ranking(cls, rows: int, k: int, allowed: Allowed) -> Sheet:
         return cls(Ranking.empty(rows, k), allowed, np.empty((0, 0), np.int32), np.empty((0, 0), np.float32))
 
     @classmethod
-    def for_scores(cls, candidates: np.ndarray) -> "Sheet":
+    def for_scores(cls, candidates: np.ndarray) -> Sheet:
         scores = np.zeros(candidates.shape, np.float32)
         return cls(Ranking.empty(0, 0), Allowed.everything(0), np.require(candidates, np.int32, ["C", "W"]), scores)
 

@@ -41,7 +41,7 @@ class Texts(NamedTuple):
         """[values] the place of each value in the alphabet."""
         return to_numpy(pc.rank(self.values))
 
-    def folded(self) -> "Texts":
+    def folded(self) -> Texts:
         """Values that differ only in case become one, in its most frequent spelling."""
         keys = [value and folded(value) for value in self.values.to_pylist()]
         if len(set(keys)) == len(keys):
@@ -52,7 +52,7 @@ class Texts(NamedTuple):
             code_of[code] = usual.setdefault(keys[code], code)
         return Texts(mapped.take(code_of, self.codes), self.values)
 
-    def joined(self, other: "Texts") -> tuple["Texts", "Texts"]:
+    def joined(self, other: Texts) -> tuple[Texts, Texts]:
         """Both columns over one list of values."""
         merged = pa.concat_arrays([self.values, other.values]).dictionary_encode(null_encoding="encode")
         code_of = np.append(to_numpy(merged.indices), np.int32(UNKNOWN))

@@ -89,7 +89,7 @@ class VectorIndex:
         plain = faiss.IndexIVFPQ(router, width, cells, width // 2, 4, faiss.METRIC_INNER_PRODUCT)
         faiss.copy_array_to_vector(self.points, plain.pq.centroids)
         items, codes = self.items.astype(np.int64), self.codes.reshape(len(self.items), plain.code_size)
-        for cell, part in enumerate(map(slice, self.offsets[:-1], self.offsets[1:])):
+        for cell, part in enumerate(map(slice, self.offsets[:-1], self.offsets[1:], strict=True)):
             plain.invlists.add_entries(cell, len(items[part]), faiss.swig_ptr(items[part]), faiss.swig_ptr(codes[part]))
         plain.is_trained, plain.ntotal = True, len(items)
         searcher = faiss.IndexIVFPQFastScan(plain)

@@ -29,10 +29,10 @@ class Batch:
     queries: Queries
     read_positions: np.ndarray  # [cases]
     device: torch.device
-    source: "_Source | None" = field(default=None, kw_only=True)  # with it, tensors of events are made on the device
+    source: _Source | None = field(default=None, kw_only=True)  # with it, tensors of events are made on the device
 
     @classmethod
-    def of(cls, queries: Queries, device: torch.device) -> "Batch":
+    def of(cls, queries: Queries, device: torch.device) -> Batch:
         return cls(queries, queries.offsets[1:] - 1, device)
 
     def __len__(self) -> int:
@@ -86,7 +86,7 @@ class _Source(NamedTuple):
     starts: np.ndarray  # [rows] where each row begins there
 
 
-_resident: "WeakKeyDictionary[Sessions, dict[torch.device, Tensor | None]]" = WeakKeyDictionary()
+_resident: WeakKeyDictionary[Sessions, dict[torch.device, Tensor | None]] = WeakKeyDictionary()
 
 
 def _source(prefixes: Prefixes, queries: Queries, device: torch.device) -> _Source | None:

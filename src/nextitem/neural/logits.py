@@ -53,7 +53,7 @@ class Products(NamedTuple):
     logits: np.ndarray
 
     @classmethod
-    def of(cls, encoding: Encoding, table: ItemTable) -> "Products":
+    def of(cls, encoding: Encoding, table: ItemTable) -> Products:
         sessions = encoding.sessions.contiguous().numpy(force=True)
         if encoding.overrides is None:
             return cls(sessions, *table.arrays, np.zeros(len(sessions) + 1, int), np.empty(0, "i4"), np.empty(0, "f4"))

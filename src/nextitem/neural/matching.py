@@ -42,7 +42,7 @@ class Pairs(NamedTuple):
     labels: "csr_array"  # [sessions, items] float32: the share of those terms whose other session holds the item
 
     @classmethod
-    def of(cls, index: SessionIndex, partners: np.ndarray, alpha: float) -> "Pairs":
+    def of(cls, index: SessionIndex, partners: np.ndarray, alpha: float) -> Pairs:
         """With an `alpha` of 0 there is no second tower, and so no m(s′; s)."""
         from scipy import sparse  # Slow to import, and answering queries does not need it.
 

@@ -13,38 +13,38 @@ _OPSET, _IR_VERSION = 18, 9  # old enough for the runtimes of other languages
 class Value:
     """The output of a node. A Python float beside it becomes float32, and an int or a list of them int64."""
 
-    def __init__(self, graph: "Graph", name: str) -> None:
+    def __init__(self, graph: Graph, name: str) -> None:
         self.graph, self.name = graph, name
 
-    def __add__(self, other: Any) -> "Value":
+    def __add__(self, other: Any) -> Value:
         return self.graph.Add(self, other)
 
-    def __sub__(self, other: Any) -> "Value":
+    def __sub__(self, other: Any) -> Value:
         return self.graph.Sub(self, other)
 
-    def __mul__(self, other: Any) -> "Value":
+    def __mul__(self, other: Any) -> Value:
         return self.graph.Mul(self, other)
 
-    def __truediv__(self, other: Any) -> "Value":
+    def __truediv__(self, other: Any) -> Value:
         return self.graph.Div(self, other)
 
-    def __matmul__(self, other: Any) -> "Value":
+    def __matmul__(self, other: Any) -> Value:
         return self.graph.MatMul(self, other)
 
-    def __getitem__(self, rows: slice) -> "Value":
+    def __getitem__(self, rows: slice) -> Value:
         return self.graph.Slice(self, [rows.start or 0], [2**62 if rows.stop is None else rows.stop])
 
     @property
-    def T(self) -> "Value":
+    def T(self) -> Value:
         return self.graph.Transpose(self)
 
-    def float(self) -> "Value":
+    def float(self) -> Value:
         return self.graph.Cast(self, to=TensorProto.FLOAT)
 
-    def column(self) -> "Value":
+    def column(self) -> Value:
         return self.graph.Reshape(self, [-1, 1])
 
-    def sum(self, *axes: int) -> "Value":
+    def sum(self, *axes: int) -> Value:
         """The summed axes stay, with a length of 1."""
         return self.graph.ReduceSum(self, list(axes))
 

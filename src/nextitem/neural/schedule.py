@@ -27,7 +27,7 @@ _FIRST_WEIGHT, _WEIGHT_FACTOR, _MAX_WEIGHT = 1.0, 4.0, 64.0
 _MAX_REPEATS = 4
 _REPLAY = 20  # old cases for each new one, at most
 
-Point = dict[str, float]  # an epoch's "loss" and validation "ndcg@20"
+type Point = dict[str, float]  # an epoch's "loss" and validation "ndcg@20"
 
 
 @dataclass

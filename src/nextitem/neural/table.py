@@ -24,7 +24,7 @@ class ItemTable:
     steps: Tensor | None = None  # [items]
 
     @classmethod
-    def of(cls, vectors: Tensor, bias: Tensor | None) -> "ItemTable":
+    def of(cls, vectors: Tensor, bias: Tensor | None) -> ItemTable:
         """One query's time goes into reading a large table, so such a table is rounded to a byte a number.
 
         That moves a cosine by about 0.001. Batches use the same rounded values, and so give the same ranking.

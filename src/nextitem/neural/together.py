@@ -2,7 +2,6 @@
 
 import atexit
 import os
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,8 +11,6 @@ from nextitem.core.errors import NextItemError
 from nextitem.core.sessions import Cases
 from nextitem.core.team import Team
 from nextitem.neural.network import Network
-
-_Value = TypeVar("_Value")
 
 
 def join(team: Team, device: torch.device, key: str) -> None:
@@ -36,7 +33,7 @@ def join(team: Team, device: torch.device, key: str) -> None:
         )
 
 
-def leaders(value: _Value, team: Team) -> _Value:
+def leaders[Value](value: Value, team: Team) -> Value:
     """The leader's `value`, for all. Whatever steers training goes through here, since machines round differently."""
     box = [value]
     if team.size > 1:

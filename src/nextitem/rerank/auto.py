@@ -109,7 +109,7 @@ class Auto(Scorer):
     def _with_content(self, data: TrainingData) -> Any:
         """A single model that is blended with the content source as far as validation data favours that."""
 
-        def blended(share: float) -> "Auto":
+        def blended(share: float) -> Auto:
             summary = self.facts["summary"] + (f" Attributes make up {share:.0%} of its scores." if share else "")
             return replace(self, facts=self.facts | {"summary": summary, "content": {"share": share}})
 

@@ -36,7 +36,7 @@ class Blend:
     rank: Callable[[Queries, int, Allowed], Ranking]
     gives_logits: bool  # and otherwise positive scores, which are taken as odds
     share: float
-    _later_logs: "WeakKeyDictionary[Sessions, Sessions]" = field(default_factory=WeakKeyDictionary)
+    _later_logs: WeakKeyDictionary[Sessions, Sessions] = field(default_factory=WeakKeyDictionary)
 
     def top_k(self, queries: Queries, k: int, allowed: Allowed) -> Ranking:
         sheet = Sheet.for_ranking(len(queries), k, allowed)

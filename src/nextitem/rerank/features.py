@@ -53,7 +53,7 @@ class Evidence:
     def need(events: int) -> Need:
         return Need(memory=60 * events, file=15 * events)
 
-    def features(self, queries: Queries, pool: Pool, sources: Mapping[str, object], vectors: np.ndarray) -> "Blocks":
+    def features(self, queries: Queries, pool: Pool, sources: Mapping[str, object], vectors: np.ndarray) -> Blocks:
         """`vectors` [items, d] are the main network's."""
         pairs, events = (pool.offsets, pool.items), (queries.offsets, queries.items)
         visits, latest = visits_of(*events), queries.items[queries.offsets[1:] - 1]
@@ -90,7 +90,7 @@ class Evidence:
         return cls(Links(**state.parts["links"].arrays), timed=state.values["timed"], history=history, **state.arrays)
 
 
-Blocks = dict[str, np.ndarray]  # by name, each [pairs, columns]
+type Blocks = dict[str, np.ndarray]  # by name, each [pairs, columns]
 
 
 def joined(blocks: Blocks) -> np.ndarray:

@@ -37,7 +37,7 @@ class Links(NamedTuple):
     thirds: np.ndarray  # [triples] int32
 
     @classmethod
-    def of(cls, data: TrainingData) -> "Links":
+    def of(cls, data: TrainingData) -> Links:
         sessions = data.sessions
         items, rows = sessions.items, row_of(sessions.offsets)
         table = _count(items, rows, stable_order(items), offsets_of(data.item_counts))

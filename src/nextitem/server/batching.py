@@ -17,7 +17,7 @@ _TURN_SECONDS = 0.03  # after which the sockets are read again, so that a full q
 class _Waiting(NamedTuple):
     model: Recommender
     question: Question
-    answer: "asyncio.Future[Recommendations]"
+    answer: asyncio.Future[Recommendations]
 
 
 class Batcher:
@@ -29,7 +29,7 @@ class Batcher:
     def __len__(self) -> int:
         return len(self._queue)
 
-    def ask(self, model: Recommender, question: Question) -> "asyncio.Future[Recommendations]":
+    def ask(self, model: Recommender, question: Question) -> asyncio.Future[Recommendations]:
         loop = asyncio.get_running_loop()
         if not self._queue:
             loop.call_soon(self._work)

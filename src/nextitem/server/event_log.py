@@ -91,7 +91,7 @@ def _owner(line: bytes) -> tuple[Any, Any]:
     try:
         row = from_json(line.rstrip(), allow_partial=True)
         return row.get("user_id"), row.get("session_id")
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return None, None
 
 

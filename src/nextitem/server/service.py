@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from nextitem.core.errors import NextItemError
 from nextitem.core.request import microseconds_of
@@ -23,8 +23,6 @@ from nextitem.server.stores import Store, StoreError
 
 _STORE_THREADS = 8
 _PAUSE_SECONDS = 1.0  # for which a store that failed is left alone, so that requests do not queue behind its timeouts
-
-Result = TypeVar("Result")
 
 
 class Call(NamedTuple):
@@ -127,7 +125,7 @@ class Service:
                 self._store.write(session_id, events)
         return len(new)
 
-    async def _stored(self, work: Callable[..., Result], *arguments: Any) -> Result:
+    async def _stored[Result](self, work: Callable[..., Result], *arguments: Any) -> Result:
         def attempt() -> Result:
             if time.monotonic() >= self._store_rests_until:
                 try:

@@ -43,7 +43,7 @@ from nextitem.workflow.targets import checked_target, too_few
 _DATA = "log"
 _DEFAULT_MODELS = ("pop", "covisit", "vstan", "gru4rec", "attention", "auto")
 _PART, _WHOLE = "attention", "auto"
-Models = str | Sequence[str] | Mapping[str, Layer]
+type Models = str | Sequence[str] | Mapping[str, Layer]
 
 
 def compare(

@@ -19,8 +19,8 @@ from nextitem.studies.splits import Split
 from nextitem.studies.worker import Machine, check_device
 from nextitem.workflow.cluster import check_cluster
 
-Layer = Mapping[str, Any]
-_Tried = Mapping[tuple[str | None, str | None], float | None]  # figures, by a trial's key and metric
+type Layer = Mapping[str, Any]
+type _Tried = Mapping[tuple[str | None, str | None], float | None]  # figures, by a trial's key and metric
 _WRITTEN = ("results.csv", "results.md", "report.html", "tables")
 
 

@@ -22,7 +22,7 @@ class Job:
     seed: int
     trial: bool = False  # a trial is scored on validation data only
     as_part: bool = False  # as in `Plan`
-    part: "Job | None" = None  # one that is run first in the same process, and whose network this one takes over
+    part: Job | None = None  # one that is run first in the same process, and whose network this one takes over
 
     @cached_property
     def key(self) -> str:

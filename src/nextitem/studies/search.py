@@ -94,7 +94,7 @@ def _distribution(name: str, values: Span | list[Any]) -> BaseDistribution:
         if isinstance(values.low, int) and isinstance(values.high, int):
             return IntDistribution(values.low, values.high, values.log)
         return FloatDistribution(*values)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise NextItemError(
             f"Cannot search {name} from {values[0]!r} to {values[1]!r}. Give two numbers, the lower first, and above 0 "
             "for a log scale."

@@ -37,7 +37,7 @@ class Journal:
         self._path = path
         try:
             self._searches = _SEARCHES.validate_json(path.read_bytes()) if path and path.exists() else {}
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             raise NextItemError(f"{path} is not a file of trials. Move it, or give another --out.") from None
         self.trials = self._searches.setdefault(key, [])
 

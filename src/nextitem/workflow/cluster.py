@@ -51,7 +51,7 @@ def check_cluster(address: str, device: str = "auto", model: str | None = None) 
 
 
 @contextmanager
-def cluster_at(address: str, threads: int | None = None, device: str = "auto") -> Iterator["Cluster"]:
+def cluster_at(address: str, threads: int | None = None, device: str = "auto") -> Iterator[Cluster]:
     """Each task gets `threads` cores, by default one, and a GPU if the device is cuda."""
     with joined(address, gpus=device == "cuda"):
         cluster = Cluster(threads or 1, "cuda" if device == "cuda" else "cpu")

@@ -92,5 +92,5 @@ def _graph(model: Recommender) -> bytes:
     try:
         from nextitem.neural.onnx_export import to_onnx
     except ModuleNotFoundError as error:
-        raise NextItemError(f"ONNX export needs {error.name}. Run `pip install 'nextitem[onnx]'`.") from None
+        raise NextItemError(f"ONNX export needs {error.name}. Run `pip install '.[onnx]'`.") from None
     return to_onnx(model.ranker)

@@ -21,7 +21,7 @@ class Parts(NamedTuple):
     validation: Log | None = None
     whole: Log | None = None  # every event, for splits of another kind, where the parts are ours or may be pooled
 
-    def each(self, change: Callable[[Log], Log]) -> "Parts":
+    def each(self, change: Callable[[Log], Log]) -> Parts:
         return self._replace(**{name: change(log) for name, log in self._asdict().items() if log is not None})
 
 
@@ -32,7 +32,7 @@ class DatasetLog(Log):
     validation: Log | None = None
 
     @classmethod
-    def of(cls, log: Log, validation: Log | None) -> "DatasetLog":
+    def of(cls, log: Log, validation: Log | None) -> DatasetLog:
         return cls(**{field.name: getattr(log, field.name) for field in fields(Log)}, validation=validation)
 
 

@@ -17,7 +17,7 @@ _CHECK_INS = "41927e327e3b1ba1781512c4348beb86ff9c8b384ea4f674b5ed85cd3add5c87"
 
 
 def _scl_editions(folder: str, *checksums: str) -> tuple[Edition, ...]:
-    tables = map(File, ("train.csv.gz", "test.csv.gz"), checksums[:2])
+    tables = map(File, ("train.csv.gz", "test.csv.gz"), checksums[:2], strict=True)
     pickles = (
         File(f"original/{name}", checksum, f"{_GCE_GNN}/{folder}/{name}")
         for name, checksum in zip(("all_train_seq.txt", "test.txt"), checksums[2:], strict=True)

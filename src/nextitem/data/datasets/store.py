@@ -38,7 +38,7 @@ class File:
     def matches(self, path: Path) -> bool:
         try:
             return self.checksum is None or self.digest(path) == self.checksum
-        except (OSError, EOFError, ValueError, IndexError, zlib.error):
+        except OSError, EOFError, ValueError, IndexError, zlib.error:
             return False
 
 

@@ -72,7 +72,7 @@ def open_postgres(work: Workspace, address: str, options: ReadOptions, catalogue
     try:
         import psycopg
     except ImportError:
-        raise NextItemError("Reading PostgreSQL needs an extra: pip install 'nextitem[postgres]'.") from None
+        raise NextItemError("Reading PostgreSQL needs an extra: pip install '.[postgres]'.") from None
     secrets = [match[2] for pattern in _PASSWORDS for match in pattern.finditer(address) if match[2]]
     if any(re.search("[@/]", secret) for secret in secrets[:1]) and _PASSWORDS[0].search(address):
         raise NextItemError(f"The password in {name} must have @ written as %40 and / as %2F, or be in PGPASSWORD.")

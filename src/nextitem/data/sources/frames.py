@@ -25,7 +25,7 @@ def open_frame(work: Workspace, frame: Any) -> Table:
         try:
             # A stream could be read only once.
             frame = _from_rows(frame) if isinstance(frame, list) else pa.table(frame)
-        except (TypeError, ValueError, AttributeError):
+        except TypeError, ValueError, AttributeError:
             raise NextItemError(
                 f"Cannot read this {type(frame).__name__}. Give a path, a pandas, Polars or Arrow table, "
                 "or a list of sessions or of dicts."

@@ -90,6 +90,6 @@ def _problem(line: bytes) -> str | None:
     try:
         # DuckDB lets a comma before a closing bracket pass.
         value = json.loads(re.sub(rb",\s*([]}])", rb"\1", line))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return "not valid JSON"
     return None if isinstance(value, dict) and value else "not an object with fields"

@@ -30,7 +30,7 @@ class Table:
     malformed: Callable[[], list[Malformed]] = list  # to be called once the query has run to its end
 
     @classmethod
-    def of(cls, work: Workspace, query: str, malformed: Callable[[], list[Malformed]] = list) -> "Table":
+    def of(cls, work: Workspace, query: str, malformed: Callable[[], list[Malformed]] = list) -> Table:
         relation = work.connection.sql(query)
         return cls(work, query, dict(zip(relation.columns, map(str, relation.types), strict=True)), True, malformed)
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-Touched = list[tuple[Tensor, Tensor]]  # indices [n] with their gradient [n, dim]
+type Touched = list[tuple[Tensor, Tensor]]  # indices [n] with their gradient [n, dim]
 _fills = ContextVar("fills", default=True)
 
 

@@ -28,7 +28,7 @@ class Sides(NamedTuple):
     taste: Tensor  # [cases, ..., d] p
     leans: Tensor  # [cases, ...] w_h·h + w_p·p + b
 
-    def take(self, cases: slice) -> "Sides":
+    def take(self, cases: slice) -> Sides:
         return Sides(*(part[cases] for part in self))
 
     def gates(self, items: Candidates) -> Tensor:

@@ -34,7 +34,7 @@ class PastSessions(NamedTuple):
     sessions: Prefixes  # each list's whole sessions, oldest first
 
     @classmethod
-    def of(cls, past: Past, count: int) -> "PastSessions":
+    def of(cls, past: Past, count: int) -> PastSessions:
         # A user's sessions lie together, so where a past stops tells it from every other.
         keys = np.where(past.stops > past.starts, past.stops, len(past.sessions) + 1)
         stops, first, lists = np.unique(keys, return_index=True, return_inverse=True)

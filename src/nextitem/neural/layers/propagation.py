@@ -39,7 +39,7 @@ class Graph(nn.Module):
         self.transpose = _Rows(matrix.T.tocsr(), device, saved=False)
 
     @classmethod
-    def without_edges(cls, size: int) -> "Graph":
+    def without_edges(cls, size: int) -> Graph:
         return cls(csr_array((size, size)))
 
     def powers(self, vectors: Tensor, layers: int) -> list[Spread]:

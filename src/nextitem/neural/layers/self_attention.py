@@ -27,7 +27,7 @@ class Shelves(NamedTuple):
     mask: Tensor  # [shelves, 1, width, width] added to the scores, so that a token sees only its own row
 
     @classmethod
-    def of(cls, offsets: np.ndarray, causal: bool, device: torch.device) -> "Shelves":
+    def of(cls, offsets: np.ndarray, causal: bool, device: torch.device) -> Shelves:
         width = int(lengths_of(offsets).max())
         slots = spans(*_shelved(offsets, width))[1]
         tokens = np.zeros((slots[-1] // width + 1) * width, np.int64)
@@ -68,7 +68,7 @@ class Wanted(NamedTuple):
     seen: Tensor  # [pairs] among all tokens
 
     @classmethod
-    def of(cls, offsets: np.ndarray, wanted: np.ndarray, causal: bool, device: torch.device) -> "Wanted":
+    def of(cls, offsets: np.ndarray, wanted: np.ndarray, causal: bool, device: torch.device) -> Wanted:
         rows = offsets.searchsorted(wanted, side="right") - 1
         bounds, seen = spans(offsets[rows], wanted + 1 if causal else offsets[rows + 1])
         return cls(*(to_device(each, device) for each in (wanted, row_of(bounds), seen)))

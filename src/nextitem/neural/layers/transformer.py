@@ -38,7 +38,7 @@ class TransformerConfig(NetworkConfig):
     space = Space(dropout=DROPOUT, layers=[1, 2, 3], history=[0, 10, 30, 60])
 
     @model_validator(mode="after")
-    def _heads_divide_dim(self) -> "TransformerConfig":
+    def _heads_divide_dim(self) -> TransformerConfig:
         if self.dim % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide dim ({self.dim}). Change one of them.")
         return self
@@ -52,7 +52,7 @@ class Sequences(NamedTuple):
     own: np.ndarray  # [events] where the events of the queries went
 
     @classmethod
-    def of(cls, queries: Queries, past: Past, history: int, appended: int = 0) -> "Sequences":
+    def of(cls, queries: Queries, past: Past, history: int, appended: int = 0) -> Sequences:
         past_offsets, past_items = past.latest_items(history)
         offsets = offsets_of(lengths_of(past_offsets) + queries.lengths + appended)
         session_starts = offsets[:-1] + lengths_of(past_offsets)

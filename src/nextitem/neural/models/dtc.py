@@ -82,7 +82,7 @@ class DTC(GatedNetwork):
         if self.reminders is not None:
             self.reminders.history.remember(data.sessions)
         counts = np.bincount(data.cases.prefixes.rows, minlength=len(data.sessions))
-        even = counts.sum() / max(np.count_nonzero(counts), 1) / counts.clip(1)
+        even = counts.sum() / max(int(np.count_nonzero(counts)), 1) / counts.clip(1)
         self._case_weights = (even if config.average == "sessions" else np.ones(len(counts))).astype(np.float32)
 
     @cached_property
