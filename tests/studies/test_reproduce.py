@@ -78,6 +78,16 @@ def test_trial_settings_reach_the_trials_of_the_models_that_have_them_and_no_oth
     assert entry.settings["window"] == usual.settings["window"] != 1
 
 
+def test_the_settings_of_data_reach_its_runs_and_no_trial(reproduce, tmp_path):
+    usual = reproduce(only="main:covisit:fold1").results
+    limited = STUDY.replace('"By time",', '"By time", tuned_on = "time", settings = { window = 1, epochs = 2 },')
+    (tmp_path / "ring.toml").write_text(limited)
+    results = reproduce(only="main:covisit:fold1").results
+    assert results.entry("time", "covisit").settings["window"] == 1
+    assert results.entry("folds", "covisit").settings["window"] != 1
+    assert results.entry("time", "covisit").trials == usual.entry("folds", "covisit").trials
+
+
 def test_the_results_alone_spare_a_later_call_its_trials_unless_the_metric_changes(reproduce, tmp_path):
     runs = tmp_path / "out" / "runs"
     first = reproduce(only="main:folds:covisit:fold1").results.entry("folds", "covisit")

@@ -195,7 +195,8 @@ class _Planner:
         dataset, grid = study.data[data].dataset, None
         if tuned_on and root.grid and self._protocol.tune:
             grid = self._grid(next(name for name, row in study.rows.items() if row is root), tuned_on)
-        overrides = [*_layers(derived, dataset), line.settings, self._quick(root.model)]
+        for_all = _known_to(root.model, study.data[data].settings)
+        overrides = [for_all, *_layers(derived, dataset), line.settings, self._quick(root.model)]
         return Candidate(data, line.name, root.model, folds, _layers([root], dataset), grid, overrides)
 
     def _make_grid(self, name: str, data: str) -> Grid:

@@ -25,7 +25,8 @@ class Data(_Strict):
     folds: bool = False  # in place of the dataset's own split
     shuffled: bool = False
     tuned_on: str | None = None  # the data on whose first split the grids are tried
-    trial_settings: Settings = {}  # for the trials on this data alone, in every model that has them
+    settings: Settings = {}  # for the runs on this data that are not trials, in every model that has them
+    trial_settings: Settings = {}  # the same for the trials
     published: dict[str, list[float]] = {}  # by row, in per cent and in the order of the study's metrics
     published_statistics: dict[str, float] = {}
 
