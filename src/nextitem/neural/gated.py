@@ -76,6 +76,7 @@ class GatedNetwork(Network):
         super().__init__(config, sizes)
         self.users = UserEmbedding(sizes.users, config.dim, config.user_dropout)
         self.gate = Gate(config.dim, config.gate_dropout)
+        self._catalogue: Candidates | None = None
         self.register_buffer("keeps_reloads", torch.tensor(True))
         if config.xavier:
             for table in (self.embedding, self.users):
@@ -94,9 +95,15 @@ class GatedNetwork(Network):
     def candidates(self, items: Tensor) -> Candidates:
         return self.gate.candidates(self.item_vectors(items))
 
+    def catalogue(self, table: ItemTable) -> Candidates:
+        """Kept for as long as the table is, which is made anew whenever the network has learned."""
+        if self._catalogue is None or self._catalogue.vectors is not table.vectors:
+            self._catalogue = self.gate.candidates(table.vectors)
+        return self._catalogue
+
     def logit_chunks(self, sides: Sides, table: ItemTable) -> Iterator[tuple[slice, Tensor]]:
         """Slices of the rows of `sides` [rows, k, ...], each with its logits [rows, k, items]."""
-        catalogue, (count, k) = self.gate.candidates(table.vectors), sides.leans.shape
+        catalogue, (count, k) = self.catalogue(table), sides.leans.shape
         height = max(_CHUNK_CELLS // (k * len(table.vectors)), 4) if table.vectors.is_cpu else max(count // k, 1)
         for start in range(0, count, height):
             rows = slice(start, start + height)

@@ -37,10 +37,10 @@ class Sides(NamedTuple):
 
     def logits(self, items: Candidates) -> Tensor:
         """[cases, ..., n]"""
-        table = ItemTable(items.vectors, None)
-        taste, session = (
-            table.logits(side.flatten(0, -2)).view(*side.shape[:-1], -1) for side in (self.taste, self.session)
-        )
+        tastes, sessions = self.taste.flatten(0, -2), self.session.flatten(0, -2)
+        both = ItemTable(items.vectors, None).logits(torch.cat([tastes, sessions]))  # in one pass over the items
+        taste = both[: len(tastes)].view(*self.taste.shape[:-1], -1)
+        session = both[len(tastes) :].view(*self.session.shape[:-1], -1)
         return torch.lerp(taste, session, self.gates(items))
 
     def pair_logits(self, items: Candidates, cases: Tensor, columns: Tensor) -> Tensor:

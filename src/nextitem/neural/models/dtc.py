@@ -206,7 +206,7 @@ class DTC(GatedNetwork):
 
     def explain(self, batch: Batch, table: ItemTable, items: Tensor) -> list[Explanation]:
         """A side's share is its part in lifting the item's direct logit above that of the average item."""
-        direct, catalogue = self.tower(batch), self.gate.candidates(table.vectors)
+        direct, catalogue = self.tower(batch), self.catalogue(table)
         extras, gates = self._extras(batch, direct), direct.gates(catalogue)[0]
         parts = torch.stack([gates * table.logits(direct.session)[0], (1 - gates) * table.logits(direct.taste)[0]])
         if extras is not None:
