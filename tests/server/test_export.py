@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ def test_similar_items_are_those_of_a_one_item_session(cli, model, model_file, t
     assert (refused.status, "no ONNX form" in refused.err, (tmp_path / "none").exists()) == (2, True, False)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="ONNX Runtime has no build for this Python")
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -30,7 +32,8 @@ def test_similar_items_are_those_of_a_one_item_session(cli, model, model_file, t
     ],
 )
 def test_onnx_ranks_as_the_library_does(events, tmp_path, monkeypatch, name, options):
-    onnxruntime = pytest.importorskip("onnxruntime")
+    import onnxruntime
+
     if not options:
         monkeypatch.setattr("nextitem.neural.table._LEAST_ROUNDED_CELLS", 0)  # as for a large catalogue
     model = nextitem.train(events[:3000], name, epochs=1, max_length=10, progress=False, **options)
